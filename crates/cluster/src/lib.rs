@@ -1,0 +1,1 @@
+//! Watches and scales Kubernetes workloads.

@@ -1,0 +1,1 @@
+//! Turns HorizontalPodAutoscalers and KEDA ScaledObjects into rules.

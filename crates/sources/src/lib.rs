@@ -1,0 +1,1 @@
+//! Reads queues and metrics from brokers, Prometheus and databases.

@@ -1,0 +1,1 @@
+//! Keeps rules in databases and files.

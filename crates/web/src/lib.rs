@@ -1,0 +1,1 @@
+//! The read-only HTTP side: dashboard, JSON API and metrics.
