@@ -1,1 +1,22 @@
-//! Rules, policy, budgets and the drain state machine, as pure functions of state and time.
+//! Tidegate's decisions, as pure functions of state and a time that is passed in.
+//!
+//! Nothing here reads a clock, does I/O or logs. The controller and the simulator both feed a `Fleet` with rules,
+//! readings, workloads and workers' replies, call `decide`, and carry out the [`Action`]s that it returns.
+
+pub mod action;
+pub mod decision;
+pub mod reading;
+pub mod reason;
+pub mod rule;
+pub mod time;
+pub mod worker;
+pub mod workload;
+
+pub use action::Action;
+pub use decision::Decision;
+pub use reason::Reason;
+pub use rule::{ConsumerId, Rule, RuleSet};
+pub use time::Time;
+
+/// A name that is cheap to clone: of a consumer, queue, source, pod or budget.
+pub type Name = std::sync::Arc<str>;

@@ -1,1 +1,30 @@
-fn main() {}
+//! The `tidegate` command: parses the command line and hands over to one module under `commands`.
+
+mod args;
+mod commands;
+mod logging;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Scales queue workers on Kubernetes, at once and without interrupting their tasks.
+#[derive(Parser)]
+#[command(name = "tidegate", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+    #[command(flatten)]
+    logging: logging::Args,
+}
+
+// One thread serves 10,000 consumers, and keeps the allocator to one arena.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.logging.install();
+    // This fails only if a provider is installed already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    cli.command.run().await.unwrap_or_else(|error| terminal::report(&error))
+}

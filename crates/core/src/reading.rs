@@ -1,0 +1,158 @@
+//! What sources are asked, and what they answer. A reading is a number or says why it is not; it is never a guess.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::Name;
+use crate::rule::{OffsetReset, QueueSelector};
+
+/// One thing that a source is asked to measure.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Probe {
+    Queue(QueueProbe),
+    /// PromQL, or the name of a SQL source's query.
+    Query(Name),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct QueueProbe {
+    pub selector: QueueSelector,
+    pub group: Option<Name>,
+    pub offset_reset: Option<OffsetReset>,
+    /// A `wait` rule reads this queue, so [`Depth::finished`] is worth its cost.
+    pub counters: bool,
+}
+
+impl Probe {
+    pub fn queue(name: impl Into<Name>) -> Self {
+        let selector = QueueSelector::Name(name.into());
+        Self::Queue(QueueProbe { selector, group: None, offset_reset: None, counters: false })
+    }
+}
+
+/// Whether a queue's name fits a rule's `pattern`. Every source matches through this.
+pub fn matches_pattern(pattern: &str) -> impl Fn(&str) -> bool + use<> {
+    let glob = wildmatch::WildMatch::new(pattern);
+    move |queue| glob.matches(queue)
+}
+
+/// Readings that one source took together. It may cover only some of the source's probes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sweep {
+    pub source: Name,
+    /// From now until these readings count as stale, unless a later sweep replaces them.
+    pub fresh_for: Duration,
+    pub readings: Vec<(Probe, Reading)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reading {
+    /// Answers a queue that is asked for by name.
+    Queue(Depth),
+    /// Answers a pattern with every queue that fits it. If some could not be listed, answer `Unknown` instead.
+    Matches(Vec<(Name, Result<Depth, Unknown>)>),
+    /// Answers a query.
+    Value(f64),
+    Unknown(Unknown),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Depth {
+    /// Messages that wait for a worker.
+    pub ready: f64,
+    pub in_flight: InFlight,
+    /// Tasks due in the future, where the source can tell. They are then in neither `ready` nor `in_flight`.
+    pub deferred: Option<f64>,
+    pub partitions: Option<Partitions>,
+    /// The source cannot see work arrive unless a pod runs, as with a Kafka group that has never committed.
+    pub needs_a_pod: bool,
+    /// A running total of messages that were acknowledged or committed. It may lag, and may start again from zero.
+    pub finished: Option<f64>,
+}
+
+impl Depth {
+    pub fn new(ready: f64, in_flight: f64) -> Self {
+        Self { ready, in_flight: InFlight::Counted(in_flight), ..Self::default() }
+    }
+
+    /// One number that stands for all the work, such as a Prometheus value or Kafka lag.
+    pub fn whole(work: f64) -> Self {
+        Self { ready: work, in_flight: InFlight::Included, ..Self::default() }
+    }
+
+    pub fn ready_only(ready: f64) -> Self {
+        Self { ready, in_flight: InFlight::Unseen, ..Self::default() }
+    }
+}
+
+/// Messages that were delivered and not yet acknowledged.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum InFlight {
+    Counted(f64),
+    /// They are part of `ready`.
+    Included,
+    #[default]
+    Unseen,
+}
+
+/// A partition feeds one pod at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Partitions {
+    pub total: u32,
+    pub with_work: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unknown {
+    pub kind: UnknownKind,
+    /// The cause and its fix, for a person. It holds no secret.
+    pub detail: Name,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnknownKind {
+    /// The source says that no such queue exists. A worker may yet declare it.
+    Missing,
+    /// The query ran and returned no row, NULL or no series. A rule may take that for zero.
+    Empty,
+    Failed,
+}
+
+impl Unknown {
+    pub fn missing(detail: impl Into<Name>) -> Self {
+        Self { kind: UnknownKind::Missing, detail: detail.into() }
+    }
+
+    pub fn empty(detail: impl Into<Name>) -> Self {
+        Self { kind: UnknownKind::Empty, detail: detail.into() }
+    }
+
+    pub fn failed(detail: impl Into<Name>) -> Self {
+        Self { kind: UnknownKind::Failed, detail: detail.into() }
+    }
+}
+
+/// What a kind of source can do, so that a rule that asks for more is refused when it is loaded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Abilities {
+    pub patterns: bool,
+    pub queries: bool,
+    /// Its queues need a `group`.
+    pub groups: bool,
+    /// It can carry Celery's remote control.
+    pub celery: bool,
+    /// It shows enough for `wait`.
+    pub wait: bool,
+}
+
+/// The sources that the operator gave, by name.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Catalog(pub BTreeMap<Name, Abilities>);
+
+impl Catalog {
+    /// The source that a rule means: the one it names, else the only one, else `default`. It may not exist.
+    pub fn resolve(&self, named: Option<&Name>) -> Name {
+        let only = self.0.keys().next().filter(|_| self.0.len() == 1);
+        named.or(only).cloned().unwrap_or_else(|| "default".into())
+    }
+}

@@ -1,0 +1,152 @@
+//! What the cluster shows of a workload and its pods, cut down to what decisions need.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::rule::{Target, Workers};
+use crate::worker::Subscription;
+use crate::{Name, Time};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkloadId {
+    pub namespace: Name,
+    pub target: Target,
+}
+
+impl fmt::Display for WorkloadId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.target.kind, self.namespace, self.target.name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Workload {
+    /// The resourceVersion. Every write is conditional on it.
+    pub version: Name,
+    /// `spec.replicas`.
+    pub replicas: u32,
+    /// `status.replicas` of a Deployment, else zero. More than the pods we see means that our view of them lags.
+    pub counted_pods: u32,
+    pub removal: Removal,
+    /// Its controller has not yet seen the latest generation, which could be a rollout.
+    pub unobserved: bool,
+    pub rolling_out: bool,
+    /// The count that a scale-in recorded before lowering `replicas`: `tidegate/scale-in`.
+    pub scale_in: Option<u32>,
+    pub overrides: Overrides,
+    /// Other autoscalers that target it, such as `HorizontalPodAutoscaler web`.
+    pub rivals: Vec<Name>,
+    /// The field manager that last wrote `replicas`, if it was not Tidegate.
+    pub other_writer: Option<Name>,
+}
+
+/// How Kubernetes picks the pods that go when `replicas` is lowered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Removal {
+    /// A ReplicaSet: the least started first, then the lowest deletion cost.
+    #[default]
+    ByCost,
+    /// A StatefulSet: the highest ordinal. `first` is `spec.ordinals.start`.
+    ByOrdinal { first: u32 },
+    /// Some other controller, which could pick any pod.
+    Any,
+}
+
+/// What an operator set on the workload, above its rule.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Overrides {
+    /// `tidegate/paused`.
+    pub pause: Option<Pause>,
+    /// `tidegate/override`.
+    pub bounds: Option<TemporaryBounds>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pause {
+    AtCurrentSize,
+    At(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TemporaryBounds {
+    pub min: Option<u32>,
+    pub max: Option<u32>,
+    pub until: Time,
+}
+
+/// A pod of a workload. Pods that have succeeded or failed are left out.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    pub name: Name,
+    pub uid: Name,
+    /// The resourceVersion. Every write is conditional on it.
+    pub version: Name,
+    /// The uid of its controller. Deletion costs count only among pods of one owner.
+    pub owner: Name,
+    pub stage: Stage,
+    pub terminating: bool,
+    /// The ids of its running containers, joined; `None` when none runs. It changes when one restarts.
+    pub container: Option<Name>,
+    pub ip: Option<IpAddr>,
+    /// Named container ports.
+    pub ports: Vec<(Name, u16)>,
+    pub notes: Notes,
+}
+
+/// How far a pod has come. A ReplicaSet removes the earlier stages first, whatever their deletion cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    #[default]
+    Unscheduled,
+    Pending,
+    /// The phase `Unknown`.
+    Lost,
+    Unready,
+    Ready,
+}
+
+/// What Tidegate keeps on a pod, as annotations, so that it outlives a leader.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Notes {
+    /// `tidegate/fence`.
+    pub fence: Option<Arc<FenceRecord>>,
+    /// The pod has the lowest deletion cost there is.
+    pub leaving: bool,
+    /// The pod is shielded from node autoscalers.
+    pub protected: bool,
+}
+
+/// All that any leader needs to finish a fence or undo it. Its serde form is a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FenceRecord {
+    /// [`Pod::container`] when the fence was recorded.
+    pub container: Name,
+    pub workers: Workers,
+    /// What the worker really consumed before the fence.
+    pub subscriptions: Vec<Subscription>,
+    pub since: Time,
+    /// The fence was undone. The record stays, because Celery before 5.7 forgets a restored queue on reconnect.
+    #[serde(default)]
+    pub lifted: bool,
+}
+
+/// One pod's sample from metrics.k8s.io, joined with its requests.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodUsage {
+    pub pod: Name,
+    pub containers: Vec<ContainerUsage>,
+    /// The sample's window began before the pod was ready, so its CPU figure includes start-up.
+    pub starting: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContainerUsage {
+    pub name: Name,
+    pub cpu_cores: f64,
+    pub memory_bytes: f64,
+    pub cpu_request: Option<f64>,
+    pub memory_request: Option<f64>,
+}

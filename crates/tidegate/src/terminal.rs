@@ -1,0 +1,61 @@
+//! Everything that commands print goes through here, so that a name can never carry a control sequence to a terminal.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use comfy_table::{Table, presets};
+
+/// Prints a result, and a line break, to standard output.
+pub fn print(text: &str) -> io::Result<()> {
+    writeln!(io::stdout().lock(), "{}", escaped(text, true))
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    Ok(writeln!(io::stdout().lock(), "{}", serde_json::to_string_pretty(value)?)?)
+}
+
+pub fn print_table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> io::Result<()> {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header);
+    table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| escaped(cell, false)).collect::<Vec<_>>()));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    print(&table.trim_fmt())
+}
+
+/// Prints a remark that is not the result, such as a warning, to standard error.
+pub fn remark(text: &str) {
+    // With standard error closed there is nobody left to tell.
+    let _ = writeln!(io::stderr().lock(), "{}", escaped(text, true));
+}
+
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    let reader_left = error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
+    if reader_left {
+        return ExitCode::SUCCESS;
+    }
+    remark(&format!("error: {error:#}"));
+    ExitCode::FAILURE
+}
+
+fn escaped(text: &str, keep_lines: bool) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() && !(keep_lines && character == '\n') {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+#[cfg(test)]
+mod tests {
+    use super::escaped;
+
+    #[test]
+    fn control_sequences_are_shown_and_not_sent() {
+        assert_eq!(escaped("a\x1b[2Jb\r\nç", true), "a\\u{1b}[2Jb\\r\nç");
+        assert_eq!(escaped("a\nb", false), "a\\nb");
+    }
+}

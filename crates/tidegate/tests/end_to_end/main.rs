@@ -1,0 +1,1 @@
+//! Runs the `tidegate` binary as a user would, against real servers.
