@@ -1,1 +1,28 @@
 //! Reads queues and metrics from brokers, Prometheus and databases.
+//!
+//! The operator's [`Config`] names each source. A [`Kind`] opens a [`Source`], which only has to answer probes. What
+//! all sources need is done once, around them: deadlines, pacing, reconnecting, and keeping secrets out of errors.
+
+mod access;
+mod address;
+mod config;
+mod link;
+mod poller;
+mod secrets;
+mod settings;
+mod source;
+mod tls;
+
+pub use access::{Access, AccessError, Stream};
+pub use address::{Address, AddressError, Host};
+pub use config::{Config, ConfigError};
+pub use link::Link;
+pub use poller::{Health, Probes, Sources, read_once};
+pub use settings::Settings;
+pub use source::{Advice, DEADLINE, Failure, Kind, Source};
+pub use tls::{Identity, Tls, TlsError};
+
+/// Every kind of source. A new one adds its line here.
+#[rustfmt::skip]
+const KINDS: &[&Kind] = &[
+];

@@ -1,0 +1,193 @@
+//! A source's URL, taken apart.
+//!
+//! General URL parsers do not fit: Kafka lists several hosts, and they read `user:12/34@host` as the host `user`, which
+//! would put part of a password in every log line. Here anything that looks like a broken password is refused, and no
+//! error quotes the URL.
+
+use std::fmt;
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use secrecy::{ExposeSecret, SecretString};
+
+const LONGEST: usize = 16 * 1024;
+
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+pub enum AddressError {
+    #[error("the URL does not start with a scheme; write it like amqp://user:password@host:5672/vhost")]
+    Scheme,
+    #[error(
+        "the URL cannot be read, perhaps because its password holds one of # / ? @; write those as %23 %2F %3F %40, \
+         or leave the password out and give `password_file` in --config"
+    )]
+    Ambiguous,
+    #[error("the URL names no host, or not a valid one; an IPv6 address needs [brackets]")]
+    Host,
+    #[error("the URL's port is not a number from 1 to 65535; a password must be followed by @ and the host")]
+    Port,
+    #[error("a %-escape in the URL is not UTF-8; write a plain % as %25")]
+    Escape,
+    #[error("the URL is longer than {LONGEST} bytes")]
+    TooLong,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host {
+    /// A name or an address, with no brackets.
+    pub name: String,
+    pub port: Option<u16>,
+}
+
+/// Its `Display` and `Debug` show neither the password nor the options.
+#[derive(Clone)]
+pub struct Address {
+    /// In lower case.
+    pub scheme: String,
+    pub user: Option<String>,
+    pub password: Option<SecretString>,
+    /// Empty for a file, as in `sqlite:jobs.db`.
+    pub hosts: Vec<Host>,
+    /// As written: with its leading slash, and still %-escaped.
+    pub path: String,
+    query: String,
+}
+
+impl Address {
+    /// Reads one URL, or several that `;` separates.
+    pub fn parse_list(text: &str) -> Result<Vec<Self>, AddressError> {
+        if text.len() > LONGEST {
+            return Err(AddressError::TooLong);
+        }
+        let text = text.trim().trim_end_matches(';');
+        let mut addresses = Vec::new();
+        let mut start = 0;
+        for (at, _) in text.match_indices(';') {
+            if split_scheme(text[at + 1..].trim_start()).is_some_and(|(_, rest)| rest.starts_with("//")) {
+                addresses.push(Self::parse(&text[start..at])?);
+                start = at + 1;
+            }
+        }
+        addresses.push(Self::parse(&text[start..])?);
+        Ok(addresses)
+    }
+
+    pub fn parse(text: &str) -> Result<Self, AddressError> {
+        let (scheme, rest) = split_scheme(text.trim()).ok_or(AddressError::Scheme)?;
+        let scheme = scheme.to_ascii_lowercase();
+        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let mut address =
+            Self { scheme, user: None, password: None, hosts: Vec::new(), path: rest.into(), query: query.into() };
+        if address.scheme == "sqlite" {
+            return Ok(address);
+        }
+        let rest = rest.strip_prefix("//").ok_or(AddressError::Scheme)?;
+        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        let mut keys = query.split('&').filter_map(|pair| pair.split('=').next());
+        if text.contains('#') || path.contains('@') || keys.any(|key| key.contains('@')) {
+            return Err(AddressError::Ambiguous);
+        }
+        let (login, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        address.user = Some(decode(user)?).filter(|user| !user.is_empty());
+        address.password = Some(decode(password)?).filter(|password| !password.is_empty()).map(Into::into);
+        address.hosts = hosts.split(',').map(Host::parse).collect::<Result<_, _>>()?;
+        address.path = path.into();
+        decode(path)?;
+        Ok(address)
+    }
+
+    /// The path without its first slash, unescaped: a vhost, or a database.
+    pub fn path_name(&self) -> String {
+        percent_decode_str(self.path.strip_prefix('/').unwrap_or(&self.path)).decode_utf8_lossy().into()
+    }
+
+    /// The `?options`, unescaped. A `+` stays a plus, as PromQL needs it to.
+    pub fn options(&self) -> impl Iterator<Item = (String, String)> {
+        self.query.split('&').filter(|pair| !pair.is_empty()).map(|pair| {
+            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+            let [key, value] = [key, value].map(|text| percent_decode_str(text).decode_utf8_lossy().into_owned());
+            (key, value)
+        })
+    }
+
+    pub fn option(&self, key: &str) -> Option<String> {
+        self.options().filter(|(name, _)| name == key).last().map(|(_, value)| value)
+    }
+
+    /// The whole URL with its password, for a driver that wants one.
+    pub fn to_url(&self) -> SecretString {
+        let password = self.password.as_ref().map(|password| encode(password.expose_secret()));
+        let separator = if self.query.is_empty() { "" } else { "?" };
+        format!("{}{separator}{}", self.without_options(password.as_deref()), self.query).into()
+    }
+
+    fn without_options(&self, password: Option<&str>) -> String {
+        if self.hosts.is_empty() {
+            return format!("{}:{}", self.scheme, self.path);
+        }
+        let user = self.user.as_deref().map(encode).unwrap_or_default();
+        let login = match password {
+            Some(password) => format!("{user}:{password}@"),
+            None if user.is_empty() => user,
+            None => format!("{user}@"),
+        };
+        let hosts = self.hosts.iter().map(Host::to_string).collect::<Vec<_>>().join(",");
+        format!("{}://{login}{hosts}{}", self.scheme, self.path)
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.without_options(self.password.as_ref().map(|_| crate::secrets::MASK)))
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Host {
+    fn parse(text: &str) -> Result<Self, AddressError> {
+        let (name, port) = match text.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+            Some((name, port)) if name.parse::<std::net::Ipv6Addr>().is_ok() => (name, port),
+            _ => text.split_at(text.find(':').unwrap_or(text.len())),
+        };
+        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "-._:%".contains(c)) {
+            return Err(AddressError::Host);
+        }
+        let port = match port {
+            "" | ":" => None,
+            _ => {
+                let number = port.strip_prefix(':').and_then(|digits| digits.parse().ok());
+                Some(number.filter(|&number| number != 0).ok_or(AddressError::Port)?)
+            }
+        };
+        Ok(Self { name: name.into(), port })
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.name.contains(':') { write!(f, "[{}]", self.name) } else { f.write_str(&self.name) }?;
+        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
+    }
+}
+
+fn split_scheme(text: &str) -> Option<(&str, &str)> {
+    let is_scheme = |scheme: &str| {
+        scheme.starts_with(|c: char| c.is_ascii_alphabetic())
+            && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+    };
+    text.split_once(':').filter(|(scheme, _)| is_scheme(scheme))
+}
+
+fn decode(text: &str) -> Result<String, AddressError> {
+    percent_decode_str(text).decode_utf8().map(Into::into).map_err(|_| AddressError::Escape)
+}
+
+/// Escapes text so that it stays one part of a URL.
+pub(crate) fn encode(text: &str) -> String {
+    const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
+}

@@ -1,0 +1,157 @@
+//! What the operator gives, and rules can only name: the sources, and the namespaces that may be touched.
+//!
+//! A source's URL comes from a flag, else the environment, else the config file. Its other keys come from the file
+//! either way, so that a ConfigMap can hold the queries while a Secret holds the URL.
+
+mod file;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tidegate_core::Name;
+use tidegate_core::reading::{Abilities, Catalog};
+
+use crate::settings::{Declaration, Url};
+use crate::source::with_causes;
+use crate::{Address, KINDS, Kind, Settings};
+
+const VARIABLE_PREFIX: &str = "TIDEGATE_SOURCE_";
+
+/// No variant quotes a value, since any of them may be a secret in the wrong place.
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("cannot read the config file {}", path.display())]
+    Read { path: PathBuf, source: std::io::Error },
+    #[error("{}: {problem}", path.display())]
+    File { path: PathBuf, problem: String },
+    #[error("two --source flags are called `{0}`; name each, as in --source prom=prometheus+http://host:9090")]
+    Twice(Name),
+    #[error("source `{name}`: {problem}")]
+    Source { name: Name, problem: String },
+}
+
+#[derive(Clone, Default)]
+pub struct Config {
+    sources: BTreeMap<Name, Settings>,
+    namespaces: Option<Vec<Name>>,
+}
+
+impl Config {
+    /// Joins the config file, the process's environment and the `[NAME=]URL` of each `--source`. It connects to nothing.
+    pub fn load(
+        path: Option<&Path>,
+        environment: impl IntoIterator<Item = (String, String)>,
+        flags: &[String],
+    ) -> Result<Self, ConfigError> {
+        let file::Contents { mut sources, namespaces } = path.map(file::read).transpose()?.unwrap_or_default();
+        let mut urls = Vec::new();
+        for (variable, url) in environment.into_iter().filter(|(_, url)| !url.trim().is_empty()) {
+            let Some(suffix) = variable.strip_prefix(VARIABLE_PREFIX).filter(|suffix| is_name(suffix)) else {
+                continue;
+            };
+            let declared = sources.keys().find(|name| name.replace(['-', '.'], "_").eq_ignore_ascii_case(suffix));
+            urls.push((declared.cloned().unwrap_or_else(|| suffix.to_ascii_lowercase().into()), url));
+        }
+        let mut flagged = BTreeSet::new();
+        for flag in flags.iter().filter(|flag| !flag.trim().is_empty()) {
+            let (name, url) = flag.split_once('=').filter(|(name, _)| is_name(name)).unwrap_or(("default", flag));
+            if !flagged.insert(name) {
+                return Err(ConfigError::Twice(name.into()));
+            }
+            urls.push((name.into(), url.into()));
+        }
+        for (name, url) in urls {
+            let source = sources.entry(name).or_default();
+            source.url = Some(Url::Given(url.into()));
+            source.directory = PathBuf::new();
+        }
+        let sources = sources.into_iter().map(|(name, declaration)| match settle(name.clone(), declaration) {
+            Ok(settings) => Ok((name, settings)),
+            Err(problem) => Err(ConfigError::Source { name, problem }),
+        });
+        Ok(Self { sources: sources.collect::<Result<_, _>>()?, namespaces })
+    }
+
+    /// A config whose one source, `default`, is at this URL.
+    pub fn from_url(url: &str) -> Result<Self, ConfigError> {
+        Self::load(None, [], &[url.into()])
+    }
+
+    pub fn source(&self, name: &str) -> Option<&Settings> {
+        self.sources.get(name)
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Settings> {
+        self.sources.values()
+    }
+
+    /// The only namespaces that rules may touch, if the operator limited them.
+    pub fn namespaces(&self) -> Option<&[Name]> {
+        self.namespaces.as_deref()
+    }
+
+    pub fn catalog(&self) -> Catalog {
+        Catalog(self.sources().map(|source| (source.name.clone(), source.abilities)).collect())
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    (1..=63).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+fn settle(name: Name, declaration: Declaration) -> Result<Settings, String> {
+    let url = declaration.url.clone().ok_or("it has no URL; give it `url` or `url_file`, or a --source of its name")?;
+    let addresses = url.addresses().map_err(|error| with_causes(&error))?;
+    let kind = kind_of(&addresses[0])?;
+    if addresses.len() > 1 && !kind.failover {
+        return Err(format!("a {} source takes one URL, not a list", kind.name));
+    }
+    let abilities = addresses.iter().try_fold(Abilities::default(), |_, address| check(kind, address))?;
+    let optional_keys = [
+        ("token_file", declaration.token_file.is_some()),
+        ("headers", !declaration.headers.is_empty()),
+        ("queries", !declaration.queries.is_empty()),
+    ];
+    if let Some((key, _)) = optional_keys.iter().find(|(key, given)| *given && !kind.keys.contains(key)) {
+        return Err(format!("`{key}` means nothing to a {} source; remove it", kind.name));
+    }
+    if declaration.cert_file.is_some() != declaration.key_file.is_some() {
+        return Err("a client certificate needs both `cert_file` and `key_file`".into());
+    }
+    let shown_url = addresses.iter().map(Address::to_string).collect::<Vec<_>>().join(";").into();
+    Ok(Settings { name, kind, abilities, shown_url, url, declaration: Arc::new(declaration), secrets: Arc::default() })
+}
+
+fn kind_of(address: &Address) -> Result<&'static Kind, String> {
+    let scheme = address.scheme.as_str();
+    KINDS.iter().copied().find(|kind| kind.schemes.contains(&scheme)).ok_or_else(|| match scheme {
+        "http" | "https" => format!("for Prometheus, start the URL with prometheus+{scheme}://"),
+        _ => {
+            let schemes: Vec<_> = KINDS.iter().flat_map(|kind| kind.schemes).copied().collect();
+            unknown("scheme", scheme, &schemes)
+        }
+    })
+}
+
+fn check(kind: &Kind, address: &Address) -> Result<Abilities, String> {
+    if kind_of(address)?.name != kind.name {
+        return Err("its failover URLs are not all of one kind".into());
+    }
+    if let Some(known) = kind.options
+        && let Some((option, _)) = address.options().find(|(option, _)| !known.contains(&option.as_str()))
+    {
+        return Err(unknown("URL option", &option, known));
+    }
+    (kind.check)(address)
+}
+
+/// Repeats the word only where it is plainly a typo. Otherwise it may be a piece of a password.
+fn unknown(what: &str, word: &str, known: &[&str]) -> String {
+    let distance = |candidate: &&&str| strsim::damerau_levenshtein(&word.to_ascii_lowercase(), candidate);
+    match known.iter().filter(|candidate| word.len() < 64 && distance(candidate) <= 2).min_by_key(distance) {
+        Some(meant) => format!("unknown {what} `{word}`; did you mean `{meant}`?"),
+        None if known.is_empty() => format!("it takes no {what}"),
+        None => format!("unknown {what}; the choices are {}", known.join(", ")),
+    }
+}

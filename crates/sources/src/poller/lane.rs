@@ -1,0 +1,135 @@
+//! One loop that sweeps a set of probes, sends what it read, and rests.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use tidegate_core::Name;
+use tidegate_core::reading::{Probe, Reading, Sweep, Unknown};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, timeout_at};
+
+use super::pace::Pace;
+use crate::Link;
+
+#[derive(Clone, Default)]
+pub struct Status {
+    pub error: Option<Name>,
+    pub last_success: Option<jiff::Timestamp>,
+    pub cost: Duration,
+    pub interval: Duration,
+}
+
+/// A source's running totals, which outlive its lanes.
+#[derive(Default)]
+pub struct Tally {
+    sweeps: AtomicU64,
+    failures: AtomicU64,
+}
+
+impl Tally {
+    pub fn counts(&self) -> (u64, u64) {
+        (self.sweeps.load(Relaxed), self.failures.load(Relaxed))
+    }
+}
+
+pub struct Lane {
+    probes: watch::Sender<Arc<[Probe]>>,
+    status: watch::Receiver<Status>,
+    task: JoinHandle<()>,
+}
+
+impl Lane {
+    pub fn start(link: Arc<Link>, probes: Vec<Probe>, sweeps: mpsc::Sender<Sweep>, tally: Arc<Tally>) -> Self {
+        let (probes, wanted) = watch::channel(probes.into());
+        let (report, status) = watch::channel(Status::default());
+        let pace = Pace::new(link.settings().kind.fastest);
+        Self { probes, status, task: tokio::spawn(Sweeper { link, pace, report, tally }.run(wanted, sweeps)) }
+    }
+
+    pub fn set_probes(&self, probes: Vec<Probe>) {
+        if **self.probes.borrow() != *probes {
+            self.probes.send_replace(probes.into());
+        }
+    }
+
+    pub fn probe_count(&self) -> usize {
+        self.probes.borrow().len()
+    }
+
+    pub fn status(&self) -> Status {
+        self.status.borrow().clone()
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+struct Sweeper {
+    link: Arc<Link>,
+    pace: Pace,
+    report: watch::Sender<Status>,
+    tally: Arc<Tally>,
+}
+
+impl Sweeper {
+    async fn run(mut self, mut wanted: watch::Receiver<Arc<[Probe]>>, sweeps: mpsc::Sender<Sweep>) {
+        loop {
+            let probes = wanted.borrow_and_update().clone();
+            let (outcome, started) = self.sweep(&probes).await;
+            let interval = self.record(outcome.as_ref().err(), started.elapsed());
+            let source = self.link.settings().name.clone();
+            let sweep =
+                Sweep { source, fresh_for: interval + Link::deadline(&probes), readings: readings(&probes, outcome) };
+            let controller_left = sweeps.send(sweep).await.is_err();
+            if controller_left || matches!(timeout_at(started + interval, wanted.changed()).await, Ok(Err(_))) {
+                return;
+            }
+        }
+    }
+
+    /// Also says when the reading began, so that connecting is not counted as the cost of a sweep.
+    async fn sweep(&self, probes: &[Probe]) -> (Result<Vec<Reading>, Name>, Instant) {
+        let attempted = Instant::now();
+        if let Err(cause) = self.link.open().await {
+            return (Err(cause), attempted);
+        }
+        let started = Instant::now();
+        (self.link.read(probes).await, started)
+    }
+
+    /// Returns the time from the start of this sweep to the start of the next.
+    fn record(&mut self, error: Option<&Name>, cost: Duration) -> Duration {
+        let source = &*self.link.settings().name;
+        let mut status = self.report.borrow().clone();
+        self.tally.sweeps.fetch_add(1, Relaxed);
+        if let Some(error) = error {
+            if status.error.as_ref() != Some(error) {
+                tracing::warn!(source, error = &**error, "cannot read a source");
+            }
+            self.tally.failures.fetch_add(1, Relaxed);
+            status.interval = self.pace.after_failure();
+        } else {
+            if status.error.is_some() {
+                tracing::info!(source, "a source answers again");
+            }
+            status.last_success = Some(jiff::Timestamp::now());
+            status.cost = cost;
+            status.interval = self.pace.after_success(cost);
+        }
+        status.error = error.cloned();
+        let interval = status.interval;
+        self.report.send_replace(status);
+        interval
+    }
+}
+
+/// Pairs probes with their answers. A failure makes them all unknown.
+pub fn readings(probes: &[Probe], outcome: Result<Vec<Reading>, Name>) -> Vec<(Probe, Reading)> {
+    let readings = outcome.unwrap_or_else(|cause| vec![Reading::Unknown(Unknown::failed(cause)); probes.len()]);
+    probes.iter().cloned().zip(readings).collect()
+}
