@@ -1,11 +1,17 @@
 //! What users ask for: one [`Rule`] for each consumer, and the budgets that they share.
 
+mod check;
+mod flaw;
+mod sources;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::check::{Context, MAX_PODS};
+pub use self::flaw::{Flaw, closest, did_you_mean};
 use crate::Name;
 
 #[derive(Clone, Debug, Default, PartialEq)]

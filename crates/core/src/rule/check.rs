@@ -1,0 +1,343 @@
+//! Whether a rule makes sense: by itself, beside the budgets, and where it is to run.
+//!
+//! Only rules without a flaw reach the policy, which may therefore rely on everything that is checked here.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::{
+    AfterTimeout, Budget, Flaw, Measure, Port, QueueSelector, ResourceTarget, Rule, RuleSet, Workers, did_you_mean,
+    sources,
+};
+use crate::Name;
+use crate::reading::Catalog;
+
+/// The highest count that a rule may state.
+pub const MAX_PODS: u32 = 100_000;
+const MAX_UNITS: u32 = 1_000_000_000;
+const MAX_LIST: usize = 1_000;
+const MAX_NAME_BYTES: usize = 255;
+const MAX_QUERY_BYTES: usize = 16_384;
+const MAX_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
+/// Thresholds, shares and weights stay within this range, so that no sum or quotient of them overflows.
+const POSITIVE: std::ops::RangeInclusive<f64> = 1e-9..=1e18;
+
+/// What the operator set, which rules have to fit.
+#[derive(Clone, Debug)]
+pub struct Context {
+    /// The namespace of a rule that names none.
+    pub default_namespace: Name,
+    /// The only namespaces that rules may touch. Empty allows all.
+    pub namespaces: Vec<Name>,
+    /// Without it, the sources that rules name are not checked.
+    pub catalog: Option<Catalog>,
+}
+
+impl Context {
+    pub fn new(default_namespace: impl Into<Name>) -> Self {
+        Self { default_namespace: default_namespace.into(), namespaces: Vec::new(), catalog: None }
+    }
+}
+
+impl Rule {
+    /// Everything that is wrong with this rule, given the names of the budgets that exist.
+    pub fn flaws(&self, context: &Context, budgets: &BTreeSet<Name>) -> Vec<Flaw> {
+        let mut check = Check::default();
+        let lists = [
+            ("queues", self.queues.len()),
+            ("metrics", self.metrics.len()),
+            ("brakes", self.brakes.len()),
+            ("schedules", self.schedules.len()),
+            ("uses", self.uses.len()),
+        ];
+        if let Some((key, length)) = lists.into_iter().find(|(_, length)| *length > MAX_LIST) {
+            return vec![Flaw::new(key, format!("has {length} entries"), format!("list at most {MAX_LIST}"))];
+        }
+        check.identity(self, context);
+        check.bounds(self);
+        check.queues(self);
+        check.metrics(self);
+        check.brakes(self);
+        check.pace(self);
+        check.workers(self);
+        check.uses(self, budgets);
+        if let Some(catalog) = &context.catalog {
+            check.0.extend(sources::flaws(self, catalog));
+        }
+        check.0
+    }
+}
+
+impl Budget {
+    pub fn flaws(&self) -> Vec<Flaw> {
+        let mut check = Check::default();
+        check.text("name", &self.name, MAX_NAME_BYTES);
+        if self.limit > MAX_UNITS {
+            check.flaw("limit", format!("{} is too high", self.limit), format!("use at most {MAX_UNITS}"));
+        }
+        check.0
+    }
+}
+
+impl RuleSet {
+    /// The budgets that cannot even grant every consumer's `min`, each with the units that those need.
+    pub fn overcommitted(&self) -> Vec<(&Budget, u64)> {
+        let mut needed = BTreeMap::<&Name, u64>::new();
+        for rule in &self.consumers {
+            for (budget, units) in &rule.uses {
+                let total = needed.entry(budget).or_default();
+                *total = total.saturating_add(u64::from(rule.min) * u64::from(*units));
+            }
+        }
+        let with_need = self.budgets.iter().filter_map(|budget| Some((budget, *needed.get(&budget.name)?)));
+        with_need.filter(|(budget, needed)| *needed > u64::from(budget.limit)).collect()
+    }
+}
+
+#[derive(Default)]
+struct Check(Vec<Flaw>);
+
+impl Check {
+    fn identity(&mut self, rule: &Rule, context: &Context) {
+        self.object_name("name", &rule.name);
+        if let Some(namespace) = rule.namespace.as_ref().filter(|name| name.len() > 63 || !is_label(name)) {
+            let fix = "use at most 63 lower-case letters, digits and inner `-`";
+            self.flaw("namespace", format!("`{namespace}` cannot name a namespace"), fix);
+        }
+        let namespace = rule.namespace.as_ref().unwrap_or(&context.default_namespace);
+        if !context.namespaces.is_empty() && !context.namespaces.contains(namespace) {
+            let fix = format!("the configuration's `namespaces` allows only {}", context.namespaces.join(", "));
+            self.flaw("namespace", format!("rules may not touch namespace `{namespace}`"), fix);
+        }
+        let Some(target) = &rule.target else { return };
+        self.object_name("target.name", &target.name);
+        if target.api_version.split('/').count() > 2 || !target.api_version.split('/').all(is_subdomain) {
+            let cause = format!("`{}` is not an API version", target.api_version);
+            self.flaw("target.apiVersion", cause, "write it as the workload's manifest does, such as `apps/v1`");
+        }
+        if !(1..=63).contains(&target.kind.len()) || !target.kind.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            let cause = format!("`{}` is not a kind", target.kind);
+            self.flaw("target.kind", cause, "write it as the workload's manifest does, such as `StatefulSet`");
+        }
+    }
+
+    fn bounds(&mut self, rule: &Rule) {
+        if rule.max > MAX_PODS {
+            self.flaw("max", format!("{} is too high", rule.max), format!("use at most {MAX_PODS}"));
+        }
+        self.within_max("min", rule.min, rule);
+        self.within_max("spare", rule.spare, rule);
+        if let Some(fallback) = rule.on_unknown {
+            self.within_max("on_unknown.replicas", fallback.replicas, rule);
+            self.duration("on_unknown.after", Some(fallback.after));
+        }
+        for (index, schedule) in rule.schedules.iter().enumerate() {
+            self.within_max(&format!("schedules[{index}].min"), schedule.min, rule);
+            if schedule.from.0 >= 24 * 60 {
+                self.flaw(format!("schedules[{index}].from"), "24:00 ends a day", "start at 00:00 on the next one");
+            }
+        }
+        if !(rule.activate_above >= 0.0 && rule.activate_above.is_finite()) {
+            self.flaw("activate_above", format!("{} is not an amount of work", rule.activate_above), "use 0 or more");
+        }
+    }
+
+    fn queues(&mut self, rule: &Rule) {
+        if rule.queues.is_empty() && rule.wait.is_some() {
+            self.flaw("wait", "there is no queue for tasks to wait in", "add `queues`, or remove `wait`");
+        } else if rule.queues.is_empty() && rule.metrics.is_empty() {
+            self.flaw("", "there is nothing to scale on", "add a queue or a metric");
+        }
+        if rule.wait == Some(Duration::ZERO) {
+            self.flaw("wait", "no task can start within 0s", "use a longer time, such as 30s");
+        }
+        self.duration("wait", rule.wait);
+        let mut seen = BTreeSet::new();
+        for (index, queue) in rule.queues.iter().enumerate() {
+            let at = |key| format!("queues[{index}].{key}");
+            let (key, name) = match &queue.selector {
+                QueueSelector::Name(name) => ("name", name),
+                QueueSelector::Pattern(pattern) => ("pattern", pattern),
+            };
+            self.text(&at(key), name, MAX_NAME_BYTES);
+            if !seen.insert((&queue.selector, &queue.source, &queue.group)) {
+                self.flaw(at(key), format!("`{name}` is listed twice"), "remove one of the two");
+            }
+            match (queue.threshold, rule.wait) {
+                (Some(threshold), None) => self.positive(&at("threshold"), threshold),
+                (None, None) => self.flaw(at("threshold"), "has no value", "give the work that one pod should hold"),
+                (Some(_), Some(_)) => self.flaw(at("threshold"), "`wait` takes its place", "remove one of the two"),
+                (None, Some(_)) => {}
+            }
+            self.positive(&at("share"), queue.share);
+            match &queue.group {
+                Some(group) => self.text(&at("group"), group, MAX_NAME_BYTES),
+                None if queue.offset_reset.is_some() => {
+                    self.flaw(at("offset_reset"), "applies only to a consumer group", "add `group`, or remove it");
+                }
+                None => {}
+            }
+        }
+    }
+
+    fn metrics(&mut self, rule: &Rule) {
+        self.distinct_names("metrics", rule.metrics.iter().map(|metric| &metric.name));
+        for (index, metric) in rule.metrics.iter().enumerate() {
+            let at = |key| format!("metrics[{index}].{key}");
+            match &metric.measure {
+                Measure::Query { query, threshold, .. } => {
+                    self.text(&at("query"), &query.text, MAX_QUERY_BYTES);
+                    self.positive(&at("threshold"), *threshold);
+                }
+                Measure::Resource { target, container } => {
+                    match *target {
+                        ResourceTarget::CpuPercent(percent) => self.positive(&at("cpu_percent"), percent),
+                        ResourceTarget::MemoryPercent(percent) => self.positive(&at("memory_percent"), percent),
+                        ResourceTarget::MemoryBytes(bytes) => self.positive(&at("memory"), bytes as f64),
+                    }
+                    if let Some(container) = container {
+                        self.object_name(&at("container"), container);
+                    }
+                }
+            }
+        }
+    }
+
+    fn brakes(&mut self, rule: &Rule) {
+        self.distinct_names("brakes", rule.brakes.iter().map(|brake| &brake.name));
+        for (index, brake) in rule.brakes.iter().enumerate() {
+            let at = |key| format!("brakes[{index}].{key}");
+            self.text(&at("query"), &brake.query.text, MAX_QUERY_BYTES);
+            match (brake.hold_above, brake.shed_above) {
+                (None, None) => self.flaw(at("hold_above"), "has no value", "give it, `shed_above` or both"),
+                (Some(hold), Some(shed)) if shed < hold => {
+                    let cause = format!("{shed} is below hold_above, {hold}");
+                    self.flaw(at("shed_above"), cause, "a brake holds before it sheds, so swap them");
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn pace(&mut self, rule: &Rule) {
+        for (key, pace) in [("scale_up", rule.scale_up), ("scale_down", rule.scale_down)] {
+            self.duration(&format!("{key}.window"), pace.window);
+            self.duration(&format!("{key}.cooldown"), Some(pace.cooldown));
+            if let Some(step) = pace.step.filter(|step| !(1..=MAX_PODS).contains(step)) {
+                let fix = format!("use 1 to {MAX_PODS}, or leave it out for no limit");
+                self.flaw(format!("{key}.step"), format!("{step} is not a usable step"), fix);
+            }
+        }
+    }
+
+    fn workers(&mut self, rule: &Rule) {
+        for (key, time) in [("drain.timeout", rule.drain.timeout), ("protect.after", rule.protect_after)] {
+            self.duration(key, time);
+            if time.is_some() && rule.workers.is_none() {
+                self.flaw(key, "needs workers that can be asked", "add `workers`, or remove it");
+            }
+        }
+        if rule.drain.timeout.is_none() && rule.drain.then != AfterTimeout::Hold {
+            self.flaw("drain.then", "never applies without a timeout", "add one, such as 6h");
+        }
+        match &rule.workers {
+            Some(Workers::Celery { nodes, .. }) => {
+                for node in nodes.iter().filter(|node| !node.contains("{pod}") || node.len() > MAX_NAME_BYTES) {
+                    let cause = format!("`{node}` does not tell one pod's worker from another's");
+                    self.flaw("workers.celery.nodes", cause, "put `{pod}` in a short name, as in `celery@{pod}`");
+                }
+            }
+            Some(Workers::Http { port, path }) => {
+                let usable = match port {
+                    Port::Number(number) => *number > 0,
+                    Port::Named(name) => name.len() <= 15 && is_label(name),
+                };
+                if !usable {
+                    self.flaw("workers.http.port", "is not a port", "use 1 to 65535, or its name in the pod's spec");
+                }
+                let plain = path.bytes().all(|byte| byte.is_ascii_graphic() && !b"#\\".contains(&byte));
+                if !path.starts_with('/') || !plain || path.len() > MAX_NAME_BYTES {
+                    self.flaw("workers.http.path", format!("`{path}` is not a URL path"), "write it like `/drain`");
+                }
+            }
+            None => {}
+        }
+    }
+
+    fn uses(&mut self, rule: &Rule, budgets: &BTreeSet<Name>) {
+        self.positive("weight", rule.weight);
+        for (budget, units) in &rule.uses {
+            let path = format!("uses.{budget}");
+            if !budgets.contains(budget) {
+                let fix = match budgets.is_empty() {
+                    true => "define it among the budgets".to_owned(),
+                    false => did_you_mean(budget, budgets.iter().map(|name| &**name)),
+                };
+                self.flaw(path, format!("there is no budget `{budget}`"), fix);
+            } else if !(1..=MAX_UNITS).contains(units) {
+                self.flaw(path, format!("a pod cannot take {units} units"), format!("use 1 to {MAX_UNITS}"));
+            }
+        }
+    }
+
+    fn within_max(&mut self, path: &str, count: u32, rule: &Rule) {
+        if count > rule.max {
+            self.flaw(path, format!("{count} is above the maximum of {}", rule.max), "lower it, or raise the maximum");
+        }
+    }
+
+    fn positive(&mut self, path: &str, number: f64) {
+        if number <= 0.0 {
+            self.flaw(path, format!("is {number}"), "use a number above 0");
+        } else if !POSITIVE.contains(&number) {
+            let fix = format!("use {:e} to {:e}", POSITIVE.start(), POSITIVE.end());
+            self.flaw(path, format!("{number:e} is out of range"), fix);
+        }
+    }
+
+    fn duration(&mut self, path: &str, duration: Option<Duration>) {
+        if duration.is_some_and(|duration| duration > MAX_DURATION) {
+            self.flaw(path, "is longer than a year", "use at most 366d");
+        }
+    }
+
+    fn text(&mut self, path: &str, text: &str, most_bytes: usize) {
+        let is_query = most_bytes == MAX_QUERY_BYTES;
+        if text.is_empty() || text.len() > most_bytes {
+            self.flaw(path, format!("is {} bytes long", text.len()), format!("use 1 to {most_bytes}"));
+        } else if text.contains(|c: char| c.is_control() && !(is_query && c.is_whitespace())) {
+            self.flaw(path, format!("{text:?} holds a control character"), "remove that character");
+        }
+    }
+
+    fn distinct_names<'a>(&mut self, list: &str, names: impl Iterator<Item = &'a Name>) {
+        let mut seen = BTreeSet::new();
+        for (index, name) in names.enumerate() {
+            let path = format!("{list}[{index}].name");
+            self.text(&path, name, MAX_NAME_BYTES);
+            if !seen.insert(name) {
+                self.flaw(path, format!("`{name}` is used twice"), "give each its own name");
+            }
+        }
+    }
+
+    fn object_name(&mut self, path: &str, name: &str) {
+        if !is_subdomain(name) {
+            let fix = "use at most 253 lower-case letters, digits, and inner `-` and `.`";
+            self.flaw(path, format!("`{name}` is not a Kubernetes name"), fix);
+        }
+    }
+
+    fn flaw(&mut self, path: impl Into<String>, cause: impl Into<String>, fix: impl Into<String>) {
+        self.0.push(Flaw::new(path, cause, fix));
+    }
+}
+
+fn is_subdomain(name: &str) -> bool {
+    name.len() <= 253 && name.split('.').all(is_label)
+}
+
+fn is_label(label: &str) -> bool {
+    let allowed = label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    allowed && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
+}

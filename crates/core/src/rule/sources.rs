@@ -1,0 +1,70 @@
+//! Whether the sources that a rule names exist, and can do what it asks of them.
+
+use super::{Flaw, Measure, QueueSelector, Rule, Workers, did_you_mean};
+use crate::Name;
+use crate::reading::{Abilities, Catalog};
+
+pub(super) fn flaws(rule: &Rule, catalog: &Catalog) -> Vec<Flaw> {
+    let mut check = Check { catalog, flaws: Vec::new() };
+    for (index, queue) in rule.queues.iter().enumerate() {
+        let at = |key| format!("queues[{index}].{key}");
+        let Some((source, can)) = check.source(at("source"), queue.source.as_ref()) else { continue };
+        let mut flaw =
+            |path, lack: &str, fix| check.flaws.push(Flaw::new(path, format!("source `{source}` {lack}"), fix));
+        if matches!(queue.selector, QueueSelector::Pattern(_)) && !can.patterns {
+            flaw(at("pattern"), "cannot list its queues", "name each queue");
+        }
+        match (can.groups, &queue.group) {
+            (true, None) => flaw(at("group"), "is read by consumer groups", "add the workers' `group`"),
+            (false, Some(_)) => flaw(at("group"), "has no consumer groups", "remove `group`"),
+            _ => {}
+        }
+        if rule.wait.is_some() && !can.wait {
+            flaw("wait".to_owned(), "does not show how fast tasks finish", "give the queues thresholds instead");
+        }
+    }
+    let metrics = rule.metrics.iter().enumerate().filter_map(|(index, metric)| match &metric.measure {
+        Measure::Query { query, .. } => Some((format!("metrics[{index}].source"), query)),
+        Measure::Resource { .. } => None,
+    });
+    let brakes = rule.brakes.iter().enumerate().map(|(index, brake)| (format!("brakes[{index}].source"), &brake.query));
+    for (path, query) in metrics.chain(brakes) {
+        check.able(path, query.source.as_ref(), |can| can.queries, "run a query");
+    }
+    if let Some(Workers::Celery { source, .. }) = &rule.workers {
+        let source = source.as_ref().or(rule.queues.first().and_then(|queue| queue.source.as_ref()));
+        check.able("workers.celery.source".to_owned(), source, |can| can.celery, "reach Celery workers");
+    }
+    check.flaws.dedup();
+    check.flaws
+}
+
+struct Check<'a> {
+    catalog: &'a Catalog,
+    flaws: Vec<Flaw>,
+}
+
+impl Check<'_> {
+    fn source(&mut self, path: String, named: Option<&Name>) -> Option<(Name, Abilities)> {
+        let name = self.catalog.resolve(named);
+        if let Some(abilities) = self.catalog.0.get(&name) {
+            return Some((name, *abilities));
+        }
+        let fix = match self.catalog.0.is_empty() {
+            true => "give Tidegate one with --source or --config".to_owned(),
+            false => did_you_mean(&name, self.catalog.0.keys().map(|name| &**name)),
+        };
+        self.flaws.push(Flaw::new(path, format!("there is no source `{name}`"), fix));
+        None
+    }
+
+    fn able(&mut self, path: String, named: Option<&Name>, can: fn(&Abilities) -> bool, deed: &str) {
+        let Some((name, _)) = self.source(path.clone(), named).filter(|(_, abilities)| !can(abilities)) else { return };
+        let able: Vec<&str> = self.catalog.0.iter().filter(|(_, other)| can(other)).map(|(name, _)| &**name).collect();
+        let fix = match able.is_empty() {
+            true => "give Tidegate a source that can, and name it here".to_owned(),
+            false => format!("name one that can: {}", able.join(", ")),
+        };
+        self.flaws.push(Flaw::new(path, format!("source `{name}` cannot {deed}"), fix));
+    }
+}

@@ -1,0 +1,209 @@
+//! Rules as a store holds them, right or wrong, and how they become the rules in force.
+//!
+//! Each consumer and budget is judged alone. One that is wrong keeps the form that it had before, if it had one.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use tidegate_core::rule::{Budget, Context, Flaw};
+use tidegate_core::{ConsumerId, Name, Rule, RuleSet};
+
+use crate::document::Node;
+use crate::problem::{Problem, Severity};
+use crate::read;
+use crate::scalar::excerpt;
+
+/// The most consumers, and the most budgets, that one store may hold.
+pub const MAX_ENTRIES: usize = 100_000;
+/// One mistake can cause many flaws, and the first few say enough.
+const MAX_FLAWS_SHOWN: usize = 10;
+
+/// The rules in force, and what is wrong with those in the store.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Snapshot {
+    pub rules: Arc<RuleSet>,
+    pub problems: Vec<Problem>,
+}
+
+pub struct Draft {
+    pub consumers: Vec<Entry>,
+    pub budgets: Vec<Entry>,
+    /// Problems that belong to no one entry.
+    pub problems: Vec<Problem>,
+    pub origin: Box<dyn Origin>,
+}
+
+/// One consumer or budget, in rule-file form.
+#[derive(Clone, Debug, Default)]
+pub struct Entry {
+    pub node: Node,
+    /// What was found while the node was put together from rows, each with its row.
+    pub remarks: Vec<(Severity, u64, Flaw)>,
+}
+
+impl From<Node> for Entry {
+    fn from(node: Node) -> Self {
+        Self { node, remarks: Vec::new() }
+    }
+}
+
+impl Entry {
+    /// The consumer that this entry is about, which can often be told even when the rest is wrong.
+    pub fn id(&self, default_namespace: &Name) -> Option<ConsumerId> {
+        let namespace = read::object_name(&self.node, "namespace").unwrap_or_else(|| default_namespace.clone());
+        Some(ConsumerId { namespace, name: read::object_name(&self.node, "name")? })
+    }
+
+    /// The name of the budget that this entry is about.
+    pub fn name(&self) -> Option<Name> {
+        self.node.get("name")?.as_text().map(str::trim).filter(|name| !name.is_empty()).map(Name::from)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Consumer,
+    Budget,
+}
+
+/// Says where something is, in the terms of the store that holds it.
+pub trait Origin: Send + Sync {
+    /// The place of a key, such as `rules.yaml:7`, and what that key is called there.
+    fn locate(&self, subject: Subject, line: u64, path: &str) -> (String, String);
+
+    /// Whether it can be caught half-written, with its last entries missing.
+    fn can_be_cut_short(&self) -> bool {
+        false
+    }
+}
+
+impl Draft {
+    pub fn new(origin: impl Origin + 'static) -> Self {
+        Self { consumers: Vec::new(), budgets: Vec::new(), problems: Vec::new(), origin: Box::new(origin) }
+    }
+
+    /// The rules in force, given those that were in force `before`.
+    pub fn settle(&self, context: &Context, before: &RuleSet) -> Snapshot {
+        let mut judge = Judge { origin: &*self.origin, problems: self.problems.clone() };
+        let mut budgets = judge.budgets(&self.budgets, before);
+        let names = budgets.iter().map(|budget| budget.name.clone()).collect();
+        let consumers = judge.consumers(&self.consumers, context, &names, before);
+        // A rule that keeps an earlier form keeps its limits too.
+        let used: BTreeSet<&Name> = consumers.iter().flat_map(|rule| rule.uses.keys()).collect();
+        budgets.extend(
+            before.budgets.iter().filter(|old| used.contains(&old.name) && !names.contains(&old.name)).cloned(),
+        );
+
+        let rules = RuleSet { consumers, budgets };
+        judge.problems.extend(rules.overcommitted().into_iter().map(|(Budget { name, limit }, needed)| {
+            Problem::warning(format!(
+                "budget {name}: its consumers' minimums alone need {needed} units, and its limit is {limit}; \
+                 raise the limit or lower a minimum"
+            ))
+        }));
+        Snapshot { rules: Arc::new(rules), problems: judge.problems }
+    }
+}
+
+struct Judge<'a> {
+    origin: &'a dyn Origin,
+    problems: Vec<Problem>,
+}
+
+impl Judge<'_> {
+    fn budgets(&mut self, entries: &[Entry], before: &RuleSet) -> Vec<Budget> {
+        let mut old: BTreeMap<&Name, &Budget> = before.budgets.iter().map(|budget| (&budget.name, budget)).collect();
+        let repeated = repeated(entries.iter().map(Entry::name));
+        let mut budgets = Vec::new();
+        for entry in entries {
+            let name = entry.name();
+            let kept = name.as_ref().and_then(|name| old.remove(name));
+            let mut budget = read::budget(&entry.node).and_then(|budget| unless(budget.flaws(), budget));
+            if name.as_ref().is_some_and(|name| repeated.contains(name)) {
+                budget = Err(vec![Flaw::new("name", "is defined more than once", "keep one definition")]);
+            }
+            let about = About { subject: Subject::Budget, name, consumer: None, kept: kept.is_some() };
+            budgets.extend(self.verdict(entry, &about, budget).or_else(|| kept.cloned()));
+        }
+        budgets
+    }
+
+    fn consumers(
+        &mut self,
+        entries: &[Entry],
+        context: &Context,
+        budgets: &BTreeSet<Name>,
+        before: &RuleSet,
+    ) -> Vec<Rule> {
+        let namespace = &context.default_namespace;
+        let mut old: HashMap<ConsumerId, usize> =
+            before.consumers.iter().map(|rule| rule.id(namespace)).zip(0..).collect();
+        let repeated = repeated(entries.iter().map(|entry| entry.id(namespace)));
+        let mut rules = Vec::with_capacity(entries.len());
+        let (mut any_nameless, mut last_is_wrong, mut last_seen) = (false, false, None);
+        for entry in entries {
+            let id = entry.id(namespace);
+            let kept = id.as_ref().and_then(|id| old.remove(id));
+            let mut rule = read::rule(&entry.node).and_then(|rule| unless(rule.flaws(context, budgets), rule));
+            if let Some(id) = id.as_ref().filter(|id| repeated.contains(id)) {
+                rule =
+                    Err(vec![Flaw::new("name", format!("{id} has more than one rule"), "merge them, or remove one")]);
+            }
+            any_nameless |= id.is_none();
+            let name =
+                id.as_ref().map(|id| if id.namespace == *namespace { id.name.clone() } else { id.to_string().into() });
+            let about = About { subject: Subject::Consumer, name, consumer: id, kept: kept.is_some() };
+            let rule = self.verdict(entry, &about, rule);
+            (last_is_wrong, last_seen) = (rule.is_none(), kept.max(last_seen));
+            rules.extend(rule.or_else(|| Some(before.consumers[kept?].clone())));
+        }
+
+        // A rule that is gone was deleted, unless it may be the nameless entry, or lay beyond the end of a cut file.
+        let cut_short = last_is_wrong && self.origin.can_be_cut_short();
+        let in_doubt: BTreeSet<usize> =
+            old.into_values().filter(|index| any_nameless || cut_short && Some(*index) > last_seen).collect();
+        for rule in in_doubt.into_iter().map(|index| &before.consumers[index]) {
+            let id = rule.id(namespace);
+            let text = format!("consumer {id}: its rule is gone, but stays in force while a broken entry may hide it");
+            self.problems.push(Problem { consumer: Some(id), ..Problem::warning(text) });
+            rules.push(rule.clone());
+        }
+        rules
+    }
+
+    /// Reports what is wrong with an entry, and returns it if it can be used.
+    fn verdict<T>(&mut self, entry: &Entry, about: &About, read: Result<T, Vec<Flaw>>) -> Option<T> {
+        // After a fault in its rows, the node is not what the user meant, and its flaws would mislead.
+        let rows_are_sound = entry.remarks.iter().all(|(severity, ..)| *severity == Severity::Warning);
+        let flaws = read.as_ref().err().filter(|_| rows_are_sound).into_iter().flatten();
+        let flaws = flaws.map(|flaw| (Severity::Error, entry.node.line_of(&flaw.path), flaw));
+        let remarks = entry.remarks.iter().map(|(severity, line, flaw)| (*severity, *line, flaw));
+        for (severity, line, flaw) in flaws.take(MAX_FLAWS_SHOWN).chain(remarks.take(MAX_FLAWS_SHOWN)) {
+            let (place, path) = self.origin.locate(about.subject, line, &flaw.path);
+            let noun = if about.subject == Subject::Budget { "budget" } else { "consumer" };
+            let who = about.name.as_ref().map_or(format!("a {noun}"), |name| format!("{noun} {}", excerpt(name)));
+            let kept =
+                if about.kept && severity == Severity::Error { " (its last valid form stays in force)" } else { "" };
+            let text = format!("{place}: {who}: {}{kept}", Flaw { path, ..flaw.clone() });
+            self.problems.push(Problem { severity, consumer: about.consumer.clone(), text });
+        }
+        read.ok().filter(|_| rows_are_sound)
+    }
+}
+
+struct About {
+    subject: Subject,
+    name: Option<Name>,
+    consumer: Option<ConsumerId>,
+    /// It has an earlier form to fall back on.
+    kept: bool,
+}
+
+fn unless<T>(flaws: Vec<Flaw>, value: T) -> Result<T, Vec<Flaw>> {
+    if flaws.is_empty() { Ok(value) } else { Err(flaws) }
+}
+
+fn repeated<K: Clone + Eq + std::hash::Hash>(keys: impl Iterator<Item = Option<K>>) -> HashSet<K> {
+    let mut seen = HashSet::new();
+    keys.flatten().filter(|key| !seen.insert(key.clone())).collect()
+}

@@ -1,0 +1,109 @@
+//! A rule file: YAML, JSON or CSV. What it holds tells which, so that its name does not matter.
+
+use std::io::{self, Read};
+
+use crate::document::{self, Node, Value};
+use crate::draft::{Draft, MAX_ENTRIES, Origin, Subject};
+use crate::problem::Problem;
+use crate::read::Fields;
+use crate::scalar::{self, DecimalMark};
+use crate::{flat, table, text};
+
+/// The newest form of the file that this release reads, and the one that it writes.
+pub const VERSION: u32 = 1;
+
+/// The file as a whole cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {name}: {cause}")]
+    Read { name: String, cause: io::Error },
+    #[error("{name}:{line}: {cause}")]
+    Document { name: String, line: u64, cause: String },
+    #[error("{name}: {cause}")]
+    Table { name: String, cause: table::Error },
+    #[error("{name} is empty; to have no rules, write `consumers: []`")]
+    Empty { name: String },
+    #[error("{name} has more than {MAX_ENTRIES} entries; split it by namespace")]
+    TooMany { name: String },
+}
+
+/// Reads a file that messages should call `name`.
+pub fn read(name: &str, input: impl Read) -> Result<Draft, Error> {
+    let text = text::read(input).map_err(|cause| Error::Read { name: name.into(), cause })?;
+    let is_table = match name.rsplit('.').next().unwrap_or_default().to_lowercase().as_str() {
+        "csv" | "tsv" => true,
+        "yaml" | "yml" | "json" => false,
+        _ => flat::has_header(&text),
+    };
+    let draft = if is_table { flat::read_text(name, &text)? } else { read_documents(name, &text)? };
+    if draft.consumers.len().max(draft.budgets.len()) > MAX_ENTRIES {
+        return Err(Error::TooMany { name: name.into() });
+    }
+    Ok(draft)
+}
+
+fn read_documents(name: &str, text: &str) -> Result<Draft, Error> {
+    let error = |line, cause| Error::Document { name: name.into(), line, cause };
+    let documents = document::parse(text).map_err(|cause| error(cause.line, cause.cause))?;
+    if documents.is_empty() {
+        return Err(Error::Empty { name: name.into() });
+    }
+    let mut draft = Draft::new(File(name.into()));
+    let mut lists_consumers = false;
+    for mut document in documents {
+        if let Some(kind) = document.get("kind").and_then(Node::as_text) {
+            let fix = "`tidegate import` turns autoscalers into rules";
+            return Err(error(
+                document.line,
+                format!("this is a {} manifest, not a rule file; {fix}", scalar::excerpt(kind)),
+            ));
+        }
+        if let Value::Map(entries) = &mut document.value {
+            // As in Compose files, `x-` keys are a place for anchors.
+            entries.retain(|(key, _)| !key.starts_with("x-") && key != "$schema");
+        }
+        let checked = Fields::read(&document, |fields| {
+            fields.items("consumers");
+            fields.items("budgets");
+            fields.optional("version", version);
+            Some(())
+        });
+        if let Some(flaw) = checked.err().and_then(|flaws| flaws.into_iter().next()) {
+            return Err(error(document.line_of(&flaw.path), flaw.to_string()));
+        }
+        let Value::Map(entries) = document.value else { continue };
+        for (key, node) in entries {
+            let Value::List(items) = node.value else { continue };
+            let are_consumers = crate::same_word(&key, "consumers");
+            lists_consumers |= are_consumers;
+            if are_consumers { &mut draft.consumers } else { &mut draft.budgets }
+                .extend(items.into_iter().map(Into::into));
+        }
+    }
+    if !lists_consumers && draft.budgets.is_empty() {
+        return Err(Error::Empty { name: name.into() });
+    }
+    if !lists_consumers {
+        draft.problems.push(Problem::warning(format!("{name} lists no consumers")));
+    }
+    Ok(draft)
+}
+
+fn version(text: &str) -> Result<(), scalar::Error> {
+    match scalar::number(text, DecimalMark::Point) {
+        Ok(version) if version == f64::from(VERSION) => Ok(()),
+        _ => Err(scalar::Error::not(text, "a version that this release reads", format!("use {VERSION}, or upgrade"))),
+    }
+}
+
+struct File(String);
+
+impl Origin for File {
+    fn locate(&self, _: Subject, line: u64, path: &str) -> (String, String) {
+        (format!("{}:{line}", self.0), path.to_owned())
+    }
+
+    fn can_be_cut_short(&self) -> bool {
+        true
+    }
+}
