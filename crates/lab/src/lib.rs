@@ -1,1 +1,42 @@
 //! Real servers for tests, benchmarks and the demo.
+//!
+//! A server is installed on first use, listens on free loopback ports, keeps its state in a temporary folder and ends
+//! with its handle or, at the latest, with this process. `X::shared()` is one instance for a whole test binary, in
+//! which each test takes a virtual host, database or namespace of its own. `X::start()` is a private instance, for a
+//! test that stops or freezes it. No handle is tied to the runtime that made it.
+//!
+//! ```no_run
+//! # async fn example() {
+//! use tidegate_lab::{Cluster, RabbitMq, eventually_eq};
+//!
+//! let vhost = RabbitMq::shared().await.vhost().await;
+//! let namespace = Cluster::shared().await.namespace().await;
+//! namespace.deployment("mailer", 1).await;
+//! vhost.declare("mail").await;
+//! vhost.publish("mail", 3).await;
+//! eventually_eq("the mailer's replicas", 3, async || namespace.replicas("mailer").await).await;
+//! # }
+//! ```
+#![allow(clippy::expect_used, clippy::panic, reason = "a lab that cannot be set up fails the test that asked for it")]
+
+mod cluster;
+mod network;
+mod pki;
+mod process;
+mod runtime;
+mod scratch;
+mod servers;
+mod tools;
+mod wait;
+
+pub use cluster::{ApiRequest, Cluster, ClusterOptions, IMAGE, Namespace, Workload, client as kube_client};
+pub use network::{Proxy, free_address, host, http};
+pub use pki::{Identity, Pki, Tls};
+pub use process::Process;
+pub use scratch::{scratch_dir, unique_name};
+pub use servers::{
+    Exporter, Held, MySql, Options, PASSWORD, Postgres, Prometheus, RabbitMq, Redis, RedisDatabase, Server,
+    SqlDatabase, USER, Vhost,
+};
+pub use tools::{Tool, cache_dir};
+pub use wait::{Outcome, PATIENCE, eventually, eventually_eq, eventually_within, throughout};

@@ -1,0 +1,126 @@
+//! The control plane's processes and their flags.
+
+use std::path::Path;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use rustix::process::Signal;
+
+use super::{Access, ClusterOptions, audit, client};
+use crate::pki::new_key;
+use crate::scratch::write;
+use crate::servers::Launch;
+use crate::wait::Wait;
+use crate::{Identity, Pki, Process, Server, Tool, free_address, scratch_dir};
+
+/// Only what workloads need. Without the node life-cycle controller, nodes need send no heartbeats.
+const CONTROLLERS: &str = "deployment,replicaset,statefulset,job,garbagecollector,namespace,serviceaccount,\
+                           root-ca-cert-publisher,clusterrole-aggregation,disruption";
+
+pub(super) struct ControlPlane {
+    pub access: Access,
+    pub api_server: Server,
+    pub front_proxy: Identity,
+    _controller_manager: Option<Process>,
+    _etcd: Server,
+}
+
+impl ControlPlane {
+    pub(super) async fn start(options: &ClusterOptions) -> Self {
+        let (dir, address) = (scratch_dir("kubernetes"), free_address());
+        let etcd = start_etcd(&dir).await;
+
+        let token = uuid::Uuid::new_v4().to_string();
+        let access = Access::new(format!("https://{address}"), &dir, &token);
+        write(&dir, "tokens.csv", format!("{token},admin,admin,system:masters\n"));
+        let signing_key = new_key();
+        write(&dir, "accounts.key", signing_key.serialize_pem());
+        write(&dir, "accounts.pub", signing_key.public_key_pem());
+        write(&dir, "audit.yaml", audit::POLICY);
+        let serving = Pki::shared().server_for(&["localhost", "127.0.0.1", &address.ip().to_string()]);
+        let proxy_authority = Pki::generate();
+        let front_proxy = proxy_authority.client("front-proxy");
+
+        let mut command = Tool::Kubernetes.command("kube-apiserver");
+        command
+            .arg(format!("--etcd-servers=http://{}", etcd.address()))
+            .args([format!("--bind-address={}", address.ip()), format!("--advertise-address={}", address.ip())])
+            .arg(format!("--secure-port={}", address.port()))
+            .args([flag("tls-cert-file", &serving.cert_file), flag("tls-private-key-file", &serving.key_file)])
+            .args(["--endpoint-reconciler-type=none", "--service-cluster-ip-range=127.200.0.0/16"])
+            .args(["--service-account-key-file=accounts.pub", "--service-account-signing-key-file=accounts.key"])
+            .arg("--service-account-issuer=https://kubernetes.default.svc")
+            .args(["--token-auth-file=tokens.csv", "--authorization-mode=RBAC"])
+            .args(["--disable-admission-plugins=TaintNodesByCondition", "--kubelet-preferred-address-types=InternalIP"])
+            .args(["--shutdown-watch-termination-grace-period=1s", "--shutdown-send-retry-after"])
+            .args(["--audit-policy-file=audit.yaml", "--audit-log-maxsize=0"])
+            .arg(format!("--audit-log-path={}", audit::LOG))
+            // API aggregation, which metrics.k8s.io and its kin need.
+            .arg(flag("client-ca-file", Pki::shared().ca_file()))
+            .arg(flag("requestheader-client-ca-file", proxy_authority.ca_file()))
+            .arg(flag("proxy-client-cert-file", &front_proxy.cert_file))
+            .arg(flag("proxy-client-key-file", &front_proxy.key_file))
+            .args(["--requestheader-allowed-names=front-proxy", "--requestheader-username-headers=X-Remote-User"])
+            .arg("--requestheader-group-headers=X-Remote-Group")
+            .arg("--requestheader-extra-headers-prefix=X-Remote-Extra-")
+            .args(&options.api_server_flags)
+            .env("GOGC", "400");
+        let ready = "Serving securely";
+        let api_server = Launch { name: "api-server", command, dir, address, ready, stop: Signal::TERM }.start().await;
+        wait_until_ready(&access.admin_kubeconfig).await;
+
+        let controller_manager = if options.api_only { None } else { Some(start_controllers(&access, options).await) };
+        Self { access, api_server, front_proxy, _controller_manager: controller_manager, _etcd: etcd }
+    }
+}
+
+async fn start_etcd(dir: &Path) -> Server {
+    let (address, peer) = (free_address(), free_address());
+    let mut command = Tool::Kubernetes.command("etcd");
+    command
+        .args(["listen-client-urls", "advertise-client-urls"].map(|name| format!("--{name}=http://{address}")))
+        .args(["listen-peer-urls", "initial-advertise-peer-urls"].map(|name| format!("--{name}=http://{peer}")))
+        .arg(format!("--initial-cluster=default=http://{peer}"))
+        .args([
+            "--data-dir=etcd",
+            "--unsafe-no-fsync",
+            "--logger=zap",
+            "--heartbeat-interval=50",
+            "--election-timeout=250",
+        ])
+        // Without progress notices from etcd 3.4, a watch that gives no resourceVersion fails with 504.
+        .env("ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL", "1s");
+    let ready = "serving client traffic";
+    Launch { name: "etcd", command, dir: dir.into(), address, ready, stop: Signal::TERM }.start().await
+}
+
+async fn start_controllers(access: &Access, options: &ClusterOptions) -> Process {
+    let mut command = Tool::Kubernetes.command("kube-controller-manager");
+    command
+        .args([flag("kubeconfig", &access.admin_kubeconfig), flag("root-ca-file", Pki::shared().ca_file())])
+        .args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=300", "--kube-api-burst=600"])
+        .arg(format!("--controllers={CONTROLLERS}{}", if options.hpa { ",horizontalpodautoscaling" } else { "" }))
+        .args(&options.controller_flags);
+    let process = Process::spawn("controller-manager", &command);
+
+    // A controller publishes this, so it shows that they are at work.
+    let config_maps = Api::<ConfigMap>::namespaced(client(&access.admin_kubeconfig).await, "default");
+    let wait = Wait::new("the controller manager");
+    while let Err(error) = config_maps.get("kube-root-ca.crt").await {
+        assert!(process.exit_status().is_none(), "the controller manager ended");
+        wait.pause(error.to_string()).await;
+    }
+    process
+}
+
+pub(super) async fn wait_until_ready(kubeconfig: &Path) {
+    let (client, wait) = (client(kubeconfig).await, Wait::new("the API server"));
+    let request = || http::Request::get("/readyz").body(Vec::new()).expect("build a request");
+    while let Err(error) = client.request_text(request()).await {
+        wait.pause(error.to_string()).await;
+    }
+}
+
+pub(super) fn flag(name: &str, path: &Path) -> String {
+    format!("--{name}={}", path.display())
+}

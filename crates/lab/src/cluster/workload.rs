@@ -1,0 +1,90 @@
+//! Manifests of Deployments and StatefulSets.
+
+use serde_json::{Value, json};
+
+/// The one image of the lab. Without a command it sleeps until SIGTERM.
+pub const IMAGE: &str = "localhost/lab:1";
+
+/// A Deployment or StatefulSet whose pods have the label `app: name` and one container, `worker`.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Workload {
+    manifest: Value,
+}
+
+impl Workload {
+    /// A Deployment of one pod, which does nothing.
+    pub fn new(name: &str) -> Self {
+        let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
+        let env = [field("POD_NAME", "metadata.name"), field("POD_IP", "status.podIP")];
+        let labels = json!({"app": name});
+        let pod = json!({
+            "containers": [{"name": "worker", "image": IMAGE, "imagePullPolicy": "Never", "env": env}],
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+        });
+        let template = json!({"metadata": {"labels": labels}, "spec": pod});
+        let spec = json!({"replicas": 1, "selector": {"matchLabels": labels}, "template": template});
+        Self {
+            manifest: json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}),
+        }
+    }
+
+    pub fn replicas(mut self, replicas: i32) -> Self {
+        self.manifest["spec"]["replicas"] = replicas.into();
+        self
+    }
+
+    /// Makes it a StatefulSet with the pod management policy `OrderedReady` or `Parallel`.
+    pub fn stateful(mut self, policy: &str) -> Self {
+        self.manifest["kind"] = "StatefulSet".into();
+        self.manifest["spec"]["podManagementPolicy"] = policy.into();
+        self
+    }
+
+    /// Makes its pods stay Pending, by asking for a node that does not exist.
+    pub fn pending(self) -> Self {
+        self.pod("nodeSelector", json!({"lab/node": "none"}))
+    }
+
+    pub fn grace_period(self, seconds: u32) -> Self {
+        self.pod("terminationGracePeriodSeconds", seconds.into())
+    }
+
+    /// Sets a variable. `POD_NAME` and `POD_IP` are always set. A new value makes a rollout.
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        push(&mut self.container_spec()["env"], json!({"name": name, "value": value}));
+        self
+    }
+
+    /// Sets a field of the pod's spec.
+    pub fn pod(mut self, field: &str, value: Value) -> Self {
+        self.pod_spec()[field] = value;
+        self
+    }
+
+    /// Sets a field of the container, such as `ports`, `resources` or `readinessProbe`.
+    pub fn container(mut self, field: &str, value: Value) -> Self {
+        self.container_spec()[field] = value;
+        self
+    }
+
+    pub fn manifest(&self) -> Value {
+        self.manifest.clone()
+    }
+
+    fn pod_spec(&mut self) -> &mut Value {
+        &mut self.manifest["spec"]["template"]["spec"]
+    }
+
+    fn container_spec(&mut self) -> &mut Value {
+        &mut self.pod_spec()["containers"][0]
+    }
+}
+
+fn push(list: &mut Value, item: Value) {
+    match list.as_array_mut() {
+        Some(items) => items.push(item),
+        None => *list = json!([item]),
+    }
+}

@@ -1,0 +1,100 @@
+//! The programs that the lab runs. Each group is installed into the cache folder when it is first asked for.
+
+mod installer;
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+use installer::Recipe;
+
+/// A group of programs that is installed as one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Tool {
+    /// etcd, the control plane and kubectl
+    Kubernetes,
+    /// The real kubelet
+    Kubelet,
+    /// helm
+    Helm,
+    /// RabbitMQ and Erlang
+    Rabbitmq,
+    /// redis-server and redis-cli
+    Redis,
+    /// valkey-server
+    Valkey,
+    /// The PostgreSQL server and psql
+    Postgres,
+    /// mysqld
+    Mysql,
+    /// prometheus and promtool
+    Prometheus,
+    /// A python with Celery 5.7
+    Celery,
+    /// A python with Celery 5.4
+    OldCelery,
+    /// A python with confluent-kafka
+    KafkaClient,
+    /// ruff, mypy and shellcheck
+    Linters,
+}
+
+impl Tool {
+    fn recipe(self) -> Recipe {
+        const PYTHON: &[&str] = &["python=3.11", "pip"];
+        let (name, conda, pypi): (_, &[&str], &[&str]) = match self {
+            Self::Kubernetes => ("kubernetes", &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd"], &[]),
+            Self::Kubelet => ("kubelet", &["kubernetes-node=1.34.3"], &[]),
+            Self::Helm => ("helm", &["kubernetes-helm=4"], &[]),
+            Self::Rabbitmq => ("rabbitmq", &["rabbitmq-server=4.2.5"], &[]),
+            Self::Redis => ("redis", &["redis-server=8"], &[]),
+            Self::Valkey => ("valkey", &["valkey-server=9"], &[]),
+            Self::Postgres => ("postgres", &["postgresql=18"], &[]),
+            Self::Mysql => ("mysql", &["mysql-server=9"], &[]),
+            Self::Prometheus => ("prometheus", &["prometheus"], &[]),
+            Self::Celery => ("celery-5.7", PYTHON, &["celery[redis]==5.7.0"]),
+            // Kombu is held to its release of the same time: the two differ in how they prefetch.
+            Self::OldCelery => ("celery-5.4", PYTHON, &["celery[redis]==5.4.0", "kombu==5.4.2"]),
+            Self::KafkaClient => ("kafka-client", PYTHON, &["confluent-kafka"]),
+            Self::Linters => ("linters", &["python=3.11", "pip", "shellcheck=0.11"], &["ruff", "mypy"]),
+        };
+        Recipe { name, conda, pypi }
+    }
+
+    /// Installs the group unless it is there, and returns its prefix. Blocks while it installs.
+    pub fn install(self) -> PathBuf {
+        let recipe = self.recipe();
+        recipe.install().unwrap_or_else(|error| panic!("cannot install {}: {error:#}", recipe.name))
+    }
+
+    /// The path of one of the group's programs.
+    pub fn program(self, name: &str) -> PathBuf {
+        self.install().join("bin").join(name)
+    }
+
+    /// A command for one of the group's programs, which finds the others on its `PATH` and uses no web proxy.
+    pub fn command(self, name: &str) -> Command {
+        let bin = self.install().join("bin");
+        let mut command = Command::new(bin.join(name));
+        command.env("PATH", format!("{}:{}", bin.display(), env::var("PATH").unwrap_or_default()));
+        without_proxy(&mut command);
+        command
+    }
+}
+
+/// All of the lab's traffic is local, and a user's web proxy could not deliver it.
+pub(crate) fn without_proxy(command: &mut Command) {
+    for name in ["http_proxy", "https_proxy", "all_proxy"] {
+        command.env_remove(name).env_remove(name.to_uppercase());
+    }
+}
+
+/// Where programs are installed: `$TIDEGATE_LAB_CACHE`, or `tidegate-lab` in the user's cache folder.
+pub fn cache_dir() -> PathBuf {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let dir = variable("TIDEGATE_LAB_CACHE").unwrap_or_else(|| {
+        let home = || variable("HOME").expect("HOME or TIDEGATE_LAB_CACHE is set").join(".cache");
+        variable("XDG_CACHE_HOME").unwrap_or_else(home).join("tidegate-lab")
+    });
+    std::path::absolute(dir).expect("find the cache folder")
+}

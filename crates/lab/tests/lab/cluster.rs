@@ -1,0 +1,25 @@
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::Api;
+use kube::api::DeleteParams;
+use tidegate_lab::{Cluster, eventually_eq, kube_client};
+
+#[tokio::test]
+async fn only_the_requests_of_the_code_under_test_are_counted() {
+    let namespace = Cluster::shared().await.namespace().await;
+    namespace.deployment("idle", 2).await;
+    eventually_eq("pods", 2, async || namespace.pods("idle").await.len()).await;
+    assert_eq!(namespace.requests(), []);
+
+    let deployments = Api::<Deployment>::default_namespaced(kube_client(namespace.kubeconfig()).await);
+    deployments.get_scale("idle").await.unwrap();
+    deployments.delete("idle", &DeleteParams::default()).await.unwrap();
+    assert_eq!(namespace.requests()[0].resource, "deployments/scale");
+    assert_eq!(namespace.writes().len(), 1);
+}
+
+#[tokio::test]
+async fn a_new_account_has_no_rights() {
+    let namespace = Cluster::shared().await.namespace().await;
+    let deployments = Api::<Deployment>::default_namespaced(kube_client(&namespace.account("nobody").await).await);
+    assert!(deployments.get("any").await.unwrap_err().to_string().contains("forbidden"));
+}

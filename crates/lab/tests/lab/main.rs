@@ -1,0 +1,4 @@
+//! The lab does what other crates' tests take on trust.
+
+mod cluster;
+mod servers;
