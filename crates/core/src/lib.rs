@@ -1,10 +1,13 @@
 //! Tidegate's decisions, as pure functions of state and a time that is passed in.
 //!
-//! Nothing here reads a clock, does I/O or logs. The controller and the simulator both feed a `Fleet` with rules,
-//! readings, workloads and workers' replies, call `decide`, and carry out the [`Action`]s that it returns.
+//! Nothing here reads a clock, does I/O or logs. The controller and the simulator both feed a [`Fleet`] with rules,
+//! readings, workloads and workers' replies, call [`Fleet::decide`], and carry out the [`Action`]s that it returns.
 
 pub mod action;
 pub mod decision;
+mod drain;
+pub mod fleet;
+mod policy;
 pub mod reading;
 pub mod reason;
 pub mod rule;
@@ -14,6 +17,7 @@ pub mod workload;
 
 pub use action::Action;
 pub use decision::Decision;
+pub use fleet::{Fleet, Run, Settings, Step};
 pub use reason::Reason;
 pub use rule::{ConsumerId, Rule, RuleSet};
 pub use time::Time;

@@ -1,10 +1,240 @@
 //! Why a number is what it is.
+//!
+//! A reason is data, and becomes a sentence only when somebody reads it: ten thousand consumers are decided many times a
+//! second. Its code is part of the public contract; its sentence is not.
 
+mod text;
+
+use std::time::Duration;
+
+use crate::decision::Stage;
+use crate::rule::AfterTimeout;
+use crate::{Name, Time};
+
+/// `pods` is always the count that the stage came to.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Reason {}
+pub enum Reason {
+    /// `queue` is the one that asks for most.
+    Work {
+        pods: u32,
+        work: f64,
+        queue: Name,
+        other_queues: u32,
+    },
+    Share {
+        queue: Name,
+        part: f64,
+        work: f64,
+    },
+    Metric {
+        pods: u32,
+        name: Name,
+        value: f64,
+        unit: &'static str,
+        target: f64,
+    },
+    BelowActivation {
+        work: f64,
+    },
+    Unknown {
+        what: &'static str,
+        name: Name,
+        cause: Name,
+    },
+    ReadyOnly {
+        queue: Name,
+    },
+    HeldUnknown {
+        pods: u32,
+    },
+    OnUnknown {
+        pods: u32,
+        after: Duration,
+    },
+    KeepOne(KeepOne),
+    Spare {
+        pods: u32,
+        spare: u32,
+    },
+    UpWindow {
+        pods: u32,
+        window: Duration,
+    },
+    DownWindow {
+        pods: u32,
+        until: Time,
+    },
+    WarmingUp {
+        pods: u32,
+        until: Time,
+    },
+    Cooldown {
+        pods: u32,
+        until: Time,
+    },
+    Step {
+        pods: u32,
+        step: u32,
+    },
+    BrakeHold {
+        pods: u32,
+        name: Name,
+        value: f64,
+        limit: f64,
+    },
+    BrakeShed {
+        pods: u32,
+        name: Name,
+        value: f64,
+        limit: f64,
+    },
+    BrakeUnknown {
+        name: Name,
+        cause: Name,
+    },
+    Min {
+        pods: u32,
+    },
+    Schedule {
+        pods: u32,
+    },
+    Max {
+        pods: u32,
+    },
+    Override {
+        pods: u32,
+        until: Time,
+    },
+    Partitions {
+        pods: u32,
+    },
+    Paused {
+        pods: u32,
+    },
+    Budget {
+        pods: u32,
+        name: Name,
+    },
+    BudgetInUse {
+        pods: u32,
+        name: Name,
+    },
+    Lingering {
+        pods: u32,
+        lingering: u32,
+    },
+    Draining {
+        leaving: u32,
+        busy: u32,
+    },
+    Silent {
+        pod: Name,
+        cause: Name,
+        others: u32,
+    },
+    Rollout,
+    /// Kubernetes would remove this pod first, and it cannot be proved idle.
+    NextPodBusy {
+        pod: Name,
+    },
+    DrainTimeout {
+        pod: Name,
+        timeout: Duration,
+        then: AfterTimeout,
+    },
+    WrongPodRemoved {
+        pod: Name,
+    },
+    WriteFailed {
+        cause: Name,
+    },
+    NoWorkload {
+        cause: Name,
+    },
+    Observing,
+    Rival {
+        rival: Name,
+    },
+    OtherWriter {
+        writer: Option<Name>,
+    },
+}
 
-impl std::fmt::Display for Reason {
-    fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match *self {}
+/// Why one pod stays although there is no work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeepOne {
+    MissingQueue,
+    DeferredTasks,
+    NoCommit,
+}
+
+impl Reason {
+    pub fn code(&self) -> &'static str {
+        self.class().0
+    }
+
+    pub fn stage(&self) -> Stage {
+        self.class().1
+    }
+
+    /// Whether somebody should look at it. Sitting at `max` or in a budget is normal.
+    pub fn is_trouble(&self) -> bool {
+        matches!(
+            self,
+            Self::Unknown { .. }
+                | Self::ReadyOnly { .. }
+                | Self::OnUnknown { .. }
+                | Self::BrakeUnknown { .. }
+                | Self::Silent { .. }
+                | Self::DrainTimeout { .. }
+                | Self::WrongPodRemoved { .. }
+                | Self::WriteFailed { .. }
+                | Self::NoWorkload { .. }
+                | Self::Rival { .. }
+                | Self::OtherWriter { .. }
+        )
+    }
+
+    fn class(&self) -> (&'static str, Stage) {
+        match self {
+            Self::Work { .. } => ("demand", Stage::Demand),
+            Self::Share { .. } => ("share", Stage::Demand),
+            Self::Metric { .. } => ("metric", Stage::Demand),
+            Self::BelowActivation { .. } => ("activate_above", Stage::Demand),
+            Self::Unknown { .. } => ("unknown", Stage::Demand),
+            Self::ReadyOnly { .. } => ("ready_only", Stage::Demand),
+            Self::HeldUnknown { .. } => ("held_unknown", Stage::Demand),
+            Self::OnUnknown { .. } => ("on_unknown", Stage::Demand),
+            Self::KeepOne(_) => ("keep_one", Stage::Demand),
+            Self::Spare { .. } => ("spare", Stage::Spare),
+            Self::UpWindow { .. } => ("up_window", Stage::Windows),
+            Self::DownWindow { .. } => ("down_window", Stage::Windows),
+            Self::WarmingUp { .. } => ("warming_up", Stage::Windows),
+            Self::Cooldown { .. } => ("cooldown", Stage::Windows),
+            Self::Step { .. } => ("step", Stage::Windows),
+            Self::BrakeHold { .. } => ("brake_hold", Stage::Brakes),
+            Self::BrakeShed { .. } => ("brake_shed", Stage::Brakes),
+            Self::BrakeUnknown { .. } => ("brake_unknown", Stage::Brakes),
+            Self::Min { .. } => ("min", Stage::Bounds),
+            Self::Schedule { .. } => ("schedule", Stage::Bounds),
+            Self::Max { .. } => ("max", Stage::Bounds),
+            Self::Override { .. } => ("override", Stage::Bounds),
+            Self::Partitions { .. } => ("partitions", Stage::Bounds),
+            Self::Paused { .. } => ("paused", Stage::Bounds),
+            Self::Budget { .. } => ("budget", Stage::Budgets),
+            Self::BudgetInUse { .. } => ("budget_in_use", Stage::Budgets),
+            Self::Lingering { .. } => ("terminating", Stage::Drain),
+            Self::Draining { .. } => ("draining", Stage::Drain),
+            Self::Silent { .. } => ("worker_silent", Stage::Drain),
+            Self::Rollout => ("rollout", Stage::Drain),
+            Self::NextPodBusy { .. } => ("next_pod_busy", Stage::Drain),
+            Self::DrainTimeout { .. } => ("drain_timeout", Stage::Drain),
+            Self::WrongPodRemoved { .. } => ("wrong_pod_removed", Stage::Drain),
+            Self::WriteFailed { .. } => ("write_failed", Stage::Drain),
+            Self::NoWorkload { .. } => ("no_workload", Stage::Drain),
+            Self::Observing => ("observe", Stage::Drain),
+            Self::Rival { .. } => ("rival", Stage::Drain),
+            Self::OtherWriter { .. } => ("other_writer", Stage::Drain),
+        }
     }
 }

@@ -83,3 +83,25 @@ impl fmt::Display for Brief {
         Ok(())
     }
 }
+
+/// The time of a pass, and the earliest later time at which its outcome could change by itself.
+#[derive(Debug)]
+pub(crate) struct Alarm {
+    pub now: Time,
+    pub next: Time,
+}
+
+impl Alarm {
+    pub fn new(now: Time) -> Self {
+        Self { now, next: Time::NEVER }
+    }
+
+    /// Whether `deadline` is still to come. If so, the alarm rings no later than that.
+    pub fn is_before(&mut self, deadline: Time) -> bool {
+        let before = self.now < deadline;
+        if before {
+            self.next = self.next.min(deadline);
+        }
+        before
+    }
+}

@@ -1,0 +1,115 @@
+//! Brings a workload to its desired size without interrupting a task.
+//!
+//! Kubernetes picks the pods that go, and knows nothing of work. So a scale-in takes these steps, each of which is
+//! started only when the *watch* shows the one before it, and all of which are worked out anew in each pass:
+//!
+//! 1. [`choose`] the pods to give up.
+//! 2. Record the fence on the pod ([`notes`]), then fence its workers and ask until they are idle ([`calls`]).
+//! 3. Mark the proved pods with the lowest deletion cost.
+//! 4. Record the new count on the workload, then lower `replicas` ([`resize`]).
+//! 5. Once the pods have gone, remove that record and unfence any survivor.
+//!
+//! Undoing runs the same steps backwards, and that is what makes it safe. Every write is conditional on a
+//! resourceVersion, so removing the recorded count also stops a lowering that is still on its way, even a dead leader's.
+//! Only then may a marked pod lose its mark, and only an unmarked pod is ever unfenced.
+
+mod calls;
+mod choose;
+mod notes;
+mod pod;
+mod resize;
+mod tracked;
+mod writing;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use pod::TrackedPod;
+pub(crate) use tracked::Tracked;
+
+use crate::rule::{Drain, Workers};
+use crate::time::Alarm;
+use crate::{Action, Decision, Name, Reason};
+
+/// What the policy wants of one workload.
+pub(crate) struct Goal<'a> {
+    /// `None` leaves the size alone, and lifts every fence.
+    pub desired: Option<u32>,
+    pub workers: Option<&'a Arc<Workers>>,
+    /// Without `workers`, the source that may show which pods are busy.
+    pub order_by: Option<&'a Name>,
+    pub drain: Drain,
+    pub protect_after: Option<Duration>,
+    pub work_waits: bool,
+    pub ask_every: Duration,
+}
+
+impl Goal<'_> {
+    /// For a workload that has no rule.
+    pub fn release() -> Self {
+        Self {
+            desired: None,
+            workers: None,
+            order_by: None,
+            drain: Drain::default(),
+            protect_after: None,
+            work_waits: false,
+            ask_every: Duration::from_secs(1),
+        }
+    }
+}
+
+/// What a pass has asked for so far.
+pub(crate) struct Orders {
+    pub actions: Vec<Action>,
+    /// If not, workers are only inspected.
+    pub may_write: bool,
+    pub alarm: Alarm,
+    /// For routine questions to workers.
+    pub asking: Alarm,
+}
+
+impl Tracked {
+    pub fn steer(&mut self, goal: &Goal<'_>, decision: &mut Decision, orders: &mut Orders) {
+        self.forget_if_long_gone(&mut orders.alarm);
+        self.watch_for_resets(orders.alarm.now);
+        let desired = goal.desired.filter(|_| orders.may_write && self.visible().is_some());
+        choose::choose(self, desired, goal, &mut decision.reasons, &mut orders.alarm);
+        let visible = self.visible().is_some();
+        for pod in self.pods.iter_mut().filter(|pod| !pod.pod.terminating) {
+            calls::call(pod, &self.id, goal, visible, orders);
+            if orders.may_write && visible {
+                notes::update(pod, &self.id, goal, orders);
+            }
+        }
+        self.explain(goal, &mut decision.reasons, &mut orders.alarm);
+        if orders.may_write {
+            resize::resize(self, desired, goal, decision, orders);
+        }
+    }
+
+    fn explain(&self, goal: &Goal<'_>, reasons: &mut Vec<Reason>, alarm: &mut Alarm) {
+        let (mut leaving, mut busy, mut silent, mut first_silent) = (0, 0, 0, None);
+        let mut failure = self.writing.failure(alarm);
+        for pod in self.live() {
+            leaving += u32::from(pod.chosen_since.is_some());
+            busy += u32::from(pod.chosen_since.is_some() && pod.answer().is_some() && !pod.is_idle());
+            failure = failure.or_else(|| pod.writing.failure(alarm));
+            if let Some((cause, _)) = pod.silence().filter(|_| !pod.may_be_starting() || pod.chosen_since.is_some()) {
+                silent += 1;
+                first_silent = first_silent.or(Some((&pod.pod.name, cause)));
+            }
+        }
+        if leaving > 0 {
+            reasons.push(Reason::Draining { leaving, busy });
+        }
+        if let Some((pod, cause)) = first_silent.filter(|_| goal.workers.is_some()) {
+            reasons.push(Reason::Silent { pod: pod.clone(), cause: cause.clone(), others: silent - 1 });
+        }
+        reasons.extend(failure.map(|cause| Reason::WriteFailed { cause: cause.clone() }));
+        reasons.extend(self.wrong_pod(alarm).map(|pod| Reason::WrongPodRemoved { pod: pod.clone() }));
+        if goal.desired.is_some() {
+            reasons.extend(self.contest.writer(alarm).map(|writer| Reason::OtherWriter { writer }));
+        }
+    }
+}

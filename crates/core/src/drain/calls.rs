@@ -1,0 +1,92 @@
+//! Step 2: when to inspect, fence and unfence a pod's workers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::notes::RECORD_FROM_REPORT_WITHIN;
+use super::pod::Purpose;
+use super::{Goal, Orders, TrackedPod};
+use crate::rule::{Port, Workers};
+use crate::worker::{Call, Request};
+use crate::workload::{Pod, WorkloadId};
+use crate::{Action, Time};
+
+/// For a pod that is about to be proved or removed.
+const URGENT: Duration = Duration::from_millis(250);
+/// For one that is starting, finishing a long task, or not doing as it was told.
+const ATTENTIVE: Duration = Duration::from_secs(1);
+const URGENT_FOR: Duration = Duration::from_secs(2);
+
+pub fn call(pod: &mut TrackedPod, workload: &WorkloadId, goal: &Goal<'_>, visible: bool, orders: &mut Orders) {
+    if pod.calling || !pod.runs() || (goal.workers.is_none() && pod.pod.notes.fence.is_none()) {
+        return;
+    }
+    let now = orders.alarm.now;
+    let purpose = match pod.record().filter(|_| orders.may_write) {
+        Some(record) if pod.chosen_since.is_some() && !record.lifted => Purpose::Fence,
+        Some(_) if pod.chosen_since.is_none() && !pod.restored && !pod.may_be_marked(&mut orders.alarm) => {
+            Purpose::Unfence
+        }
+        _ if visible => Purpose::Inspect,
+        _ => return,
+    };
+    let is_early = match pod.last_call {
+        Some((last, at)) if last == purpose || purpose == Purpose::Inspect => match hurry(pod, purpose, now) {
+            Some(interval) => orders.alarm.is_before(next_tick(at, interval)),
+            None => orders.asking.is_before(next_tick(at, goal.ask_every)),
+        },
+        _ => false,
+    };
+    if is_early {
+        return;
+    }
+    // A fence is undone the way it was made, even if the rule has changed since.
+    let recorded = pod.pod.notes.fence.as_ref().map(|record| Arc::new(record.workers.clone()));
+    let (Some(workers), Some(container)) = (recorded.or_else(|| goal.workers.cloned()), pod.pod.container.clone())
+    else {
+        return;
+    };
+    let request = match (purpose, pod.record().cloned()) {
+        (Purpose::Fence, Some(record)) => Request::Fence(record),
+        (Purpose::Unfence, Some(record)) => Request::Unfence(record),
+        _ => Request::Inspect,
+    };
+    match (purpose, &mut pod.heard) {
+        (Purpose::Fence, _) => pod.restored = false,
+        (Purpose::Unfence, Some(heard)) => heard.is_proof = false,
+        _ => {}
+    }
+    (pod.calling, pod.last_call) = (true, Some((purpose, now)));
+    let address = pod.pod.ip.zip(port(&pod.pod, &workers));
+    let (name, uid) = (pod.pod.name.clone(), pod.pod.uid.clone());
+    let call = Call { workload: workload.clone(), pod: name, uid, container, address, workers, request };
+    orders.actions.push(Action::Call(call));
+}
+
+/// The interval for a call that is more than routine.
+fn hurry(pod: &TrackedPod, purpose: Purpose, now: Time) -> Option<Duration> {
+    let just_chosen = pod.chosen_since.is_some_and(|since| now < since + URGENT_FOR);
+    match purpose {
+        Purpose::Fence if just_chosen => Some(URGENT),
+        Purpose::Fence | Purpose::Unfence => Some(ATTENTIVE),
+        Purpose::Inspect if just_chosen && pod.answer_within(RECORD_FROM_REPORT_WITHIN, now).is_none() => Some(URGENT),
+        Purpose::Inspect if pod.may_be_starting() => Some(ATTENTIVE),
+        Purpose::Inspect => (pod.chosen_since.is_some() && pod.silence().is_none()).then_some(ATTENTIVE),
+    }
+}
+
+/// Calls fall on a common grid, so that one control message can ask many pods.
+fn next_tick(after: Time, interval: Duration) -> Time {
+    let step = i64::try_from(interval.as_millis()).unwrap_or(i64::MAX).max(1);
+    Time::from_millis(after.as_millis().div_euclid(step) * step) + interval
+}
+
+fn port(pod: &Pod, workers: &Workers) -> Option<u16> {
+    match workers {
+        Workers::Http { port: Port::Number(number), .. } => Some(*number),
+        Workers::Http { port: Port::Named(name), .. } => {
+            pod.ports.iter().find(|port| port.0 == *name).map(|port| port.1)
+        }
+        Workers::Celery { .. } => None,
+    }
+}

@@ -1,0 +1,169 @@
+//! Step 1: which pods to give up. They are chosen anew in each pass, so the choice follows the work.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use super::{Goal, Tracked, TrackedPod};
+use crate::rule::{AfterTimeout, Drain};
+use crate::time::Alarm;
+use crate::workload::{Removal, Stage, Workload};
+use crate::{Reason, Time};
+
+/// A pod that took a task just as it was fenced gets this long to finish it before an idle one is tried instead.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Best to give up first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fitness {
+    Committed,
+    NotRunning,
+    IdleAndFenced,
+    AboutToFinish,
+    /// Celery before 5.7 is never quite the same after a fence, so these go before untouched ones.
+    IdleAndOnceFenced,
+    Idle,
+    BusyAndFenced,
+    NotYetHeard,
+    Busy,
+    SilentAndFenced,
+    Silent,
+    Spared,
+}
+
+pub fn choose(
+    tracked: &mut Tracked,
+    desired: Option<u32>,
+    goal: &Goal<'_>,
+    reasons: &mut Vec<Reason>,
+    alarm: &mut Alarm,
+) {
+    // While Kubernetes may be acting on the marks, a marked pod stays fenced whatever is wanted now.
+    let committed = tracked
+        .visible()
+        .is_none_or(|workload| workload.scale_in.is_some() || (tracked.has_surplus(workload) && !workload.rolling_out));
+    let mut picked = match (tracked.visible(), desired) {
+        (Some(workload), Some(desired)) if desired < workload.replicas && goal.workers.is_some() => {
+            Chooser { tracked, goal, committed, reasons, alarm }.pick(workload, desired)
+        }
+        _ => Vec::new(),
+    };
+    picked.sort_unstable();
+    let mut overdue = None;
+    for (at, pod) in tracked.pods.iter_mut().enumerate() {
+        pod.is_committed = pod.pod.notes.leaving && (committed || alarm.is_before(pod.in_doubt_until));
+        let chosen = !pod.pod.terminating && (pod.is_committed || picked.binary_search(&at).is_ok());
+        pod.chosen_since = chosen.then(|| pod.chosen_since.unwrap_or(alarm.now));
+        if time_out(pod, goal.drain, alarm) && overdue.is_none() {
+            overdue = Some(pod.pod.name.clone());
+        }
+    }
+    if let Some((pod, timeout)) = overdue.zip(goal.drain.timeout).filter(|_| desired.is_some()) {
+        reasons.push(Reason::DrainTimeout { pod, timeout, then: goal.drain.then });
+    }
+}
+
+/// Applies `drain.timeout`, and returns whether it has run out for this pod.
+fn time_out(pod: &mut TrackedPod, drain: Drain, alarm: &mut Alarm) -> bool {
+    pod.forced = false;
+    let Some(timeout) = drain.timeout.filter(|_| !pod.pod.terminating) else { return false };
+    if pod.is_idle() {
+        pod.spared_until = Time::default();
+    }
+    let since = pod.chosen_since.map(|chosen| pod.fence().map_or(chosen, |record| record.since.min(chosen)));
+    let is_over = !pod.may_go() && !pod.is_idle() && since.is_some_and(|since| !alarm.is_before(since + timeout));
+    match drain.then {
+        AfterTimeout::Remove => pod.forced = is_over,
+        AfterTimeout::Unfence if is_over && !pod.is_committed => {
+            (pod.spared_until, pod.chosen_since) = (alarm.now + timeout, None)
+        }
+        AfterTimeout::Unfence | AfterTimeout::Hold => {}
+    }
+    is_over || alarm.is_before(pod.spared_until)
+}
+
+struct Chooser<'a> {
+    tracked: &'a Tracked,
+    goal: &'a Goal<'a>,
+    committed: bool,
+    reasons: &'a mut Vec<Reason>,
+    alarm: &'a mut Alarm,
+}
+
+struct Candidate<'a> {
+    at: usize,
+    pod: &'a TrackedPod,
+    fitness: Fitness,
+}
+
+impl Chooser<'_> {
+    fn pick(&mut self, workload: &Workload, desired: u32) -> Vec<usize> {
+        if is_rolling(self.tracked, workload) {
+            self.reasons.push(Reason::Rollout);
+            return Vec::new();
+        }
+        let live = self.tracked.pods.iter().enumerate().filter(|(_, pod)| !pod.pod.terminating);
+        let mut candidates: Vec<_> = live.map(|(at, pod)| Candidate { at, pod, fitness: self.fitness(pod) }).collect();
+        let surplus = candidates.len().saturating_sub(desired as usize);
+        let may_force = self.goal.drain.timeout.is_some() && self.goal.drain.then == AfterTimeout::Remove;
+        let is_working = |candidate: &Candidate<'_>| {
+            !may_force && candidate.fitness > Fitness::IdleAndFenced && !candidate.pod.is_idle()
+        };
+        // A pod that Kubernetes takes whatever we mark, and that is not about to be idle, holds all those behind it.
+        let blocker = match workload.removal {
+            Removal::ByCost => {
+                candidates.sort_by_key(|Candidate { at, pod, fitness }| {
+                    let load = pod.answer().map(|report| (report.load(), report.deferred > 0));
+                    (pod.pod.stage, *fitness, pod.chosen_since.is_none(), load, pod.record().is_none(), Reverse(*at))
+                });
+                candidates.truncate(surplus);
+                candidates.iter().position(|each| each.pod.pod.stage < Stage::Ready && is_working(each))
+            }
+            Removal::ByOrdinal { first } => {
+                candidates.retain(|each| each.pod.place(first) >= desired);
+                candidates.sort_by_key(|each| Reverse(each.pod.place(first)));
+                candidates.iter().position(|each| each.fitness >= Fitness::Silent && is_working(each))
+            }
+            Removal::Any if surplus == 0 => return Vec::new(),
+            Removal::Any => {
+                candidates.sort_by_key(|each| !is_working(each));
+                candidates.first().filter(|each| desired > 0 && is_working(each)).map(|_| 0)
+            }
+        };
+        if let Some(at) = blocker {
+            self.reasons.push(Reason::NextPodBusy { pod: candidates[at].pod.pod.name.clone() });
+            candidates.truncate(at);
+        }
+        candidates.iter().filter(|each| each.fitness != Fitness::Spared).map(|each| each.at).collect()
+    }
+
+    fn fitness(&mut self, pod: &TrackedPod) -> Fitness {
+        let fenced = pod.fence().is_some();
+        match pod.answer() {
+            _ if pod.pod.notes.leaving && (self.committed || pod.forced) => Fitness::Committed,
+            _ if !pod.runs() => Fitness::NotRunning,
+            Some(_) if pod.is_idle() && fenced => Fitness::IdleAndFenced,
+            Some(_) if pod.is_idle() && pod.record().is_some() => Fitness::IdleAndOnceFenced,
+            Some(_) if pod.is_idle() => Fitness::Idle,
+            _ if self.alarm.is_before(pod.spared_until) => Fitness::Spared,
+            // While messages wait, a pod that looks idle is only between two tasks.
+            Some(_) if fenced && (self.goal.work_waits || self.is_new_choice(pod)) => Fitness::AboutToFinish,
+            Some(_) if fenced => Fitness::BusyAndFenced,
+            Some(_) => Fitness::Busy,
+            None if pod.silence().is_none() => Fitness::NotYetHeard,
+            None if fenced => Fitness::SilentAndFenced,
+            None => Fitness::Silent,
+        }
+    }
+
+    fn is_new_choice(&mut self, pod: &TrackedPod) -> bool {
+        pod.chosen_since.is_some_and(|since| self.alarm.is_before(since + PATIENCE))
+    }
+}
+
+/// Deletion costs count only within one ReplicaSet, and a rollout spreads a change over several.
+pub fn is_rolling(tracked: &Tracked, workload: &Workload) -> bool {
+    let first_owner = tracked.live().next().map(|pod| &pod.pod.owner);
+    workload.removal == Removal::ByCost
+        && (workload.rolling_out || tracked.live().any(|pod| Some(&pod.pod.owner) != first_owner))
+        && tracked.live().any(TrackedPod::runs)
+}

@@ -1,0 +1,218 @@
+//! All that a controller knows, and the one function that decides from it.
+//!
+//! Inputs only record; [`Fleet::decide`] is the only place where anything follows from them. Calls and writes in flight
+//! are part of the state, so deciding twice never asks for the same thing twice.
+
+pub(crate) mod gauges;
+pub(crate) mod links;
+mod view;
+
+use std::collections::{BTreeMap, HashMap};
+
+pub use view::{BudgetView, ConsumerView, PodStatus, PodView, QueueView};
+
+use self::gauges::Gauges;
+use self::links::Queue;
+use crate::action::{Action, Outcome, Write};
+use crate::drain::{Goal, Orders, Tracked};
+use crate::policy::budgets::Ledger;
+use crate::policy::{self, Consumer};
+use crate::reading::{Catalog, Probe, Sweep};
+use crate::rule::{Rounding, RuleSet};
+use crate::time::Alarm;
+use crate::worker::{Call, Report, Silence};
+use crate::workload::{Pod, PodUsage, Workload, WorkloadId};
+use crate::{Name, Time};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// For rules that name none.
+    pub namespace: Name,
+    pub rounding: Rounding,
+    pub sources: Catalog,
+    pub run: Run,
+}
+
+impl Settings {
+    pub fn new(namespace: impl Into<Name>, sources: Catalog) -> Self {
+        Self { namespace: namespace.into(), rounding: Rounding::default(), sources, run: Run::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Run {
+    #[default]
+    Live,
+    /// Workers are asked, but nothing is changed.
+    Dry,
+    /// A dry run of one moment: no window or timer applies, since there is no history.
+    Plan,
+}
+
+/// What one pass came to.
+#[derive(Debug)]
+pub struct Step {
+    pub actions: Vec<Action>,
+    /// Decide again by then, even if no input comes: a window, cooldown, schedule, timeout or drain moves on.
+    pub wake_at: Time,
+    /// When a worker is next due a routine question.
+    pub ask_at: Time,
+}
+
+#[derive(Debug)]
+pub struct Fleet {
+    settings: Settings,
+    /// Sorted by id, so that the order of rules never matters.
+    consumers: Vec<Consumer>,
+    /// Every rule's target, and those whose rule is gone but which still carry fences.
+    workloads: Vec<Tracked>,
+    workload_index: HashMap<WorkloadId, usize>,
+    gauges: Gauges,
+    queues: Vec<Queue>,
+    /// A pattern's matches changed, so `queues` must be worked out again.
+    needs_linking: bool,
+    ledger: Ledger,
+    standing_down: bool,
+}
+
+impl Fleet {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            consumers: Vec::new(),
+            workloads: Vec::new(),
+            workload_index: HashMap::new(),
+            gauges: Gauges::default(),
+            queues: Vec::new(),
+            needs_linking: false,
+            ledger: Ledger::default(),
+            standing_down: false,
+        }
+    }
+
+    /// Replaces the rules, which must be valid. A consumer keeps its windows and drains through a change of its rule.
+    pub fn set_rules(&mut self, rules: RuleSet) {
+        let mut before: HashMap<_, _> = self.consumers.drain(..).map(|old| (old.id.clone(), old)).collect();
+        self.consumers.reserve_exact(rules.consumers.len());
+        for rule in rules.consumers {
+            let old = before.remove(&rule.id(&self.settings.namespace));
+            self.consumers.push(Consumer::new(rule, &self.settings, old));
+        }
+        self.consumers.sort_by(|a, b| a.id.cmp(&b.id));
+        self.consumers.dedup_by(|a, b| a.id == b.id);
+        self.ledger = Ledger::new(rules.budgets, &self.consumers);
+        self.gauges = links::gauge(&mut self.consumers, &self.settings.sources, std::mem::take(&mut self.gauges));
+        self.queues = links::link(&mut self.consumers, &self.gauges);
+        self.assign_workloads();
+    }
+
+    /// Takes on a workload that no rule names, until its fences are lifted and its pods carry no notes.
+    pub fn release(&mut self, id: WorkloadId) {
+        self.track(id);
+    }
+
+    /// From now on nothing is scaled, and every fence is lifted.
+    pub fn stand_down(&mut self) {
+        self.standing_down = true;
+    }
+
+    /// What each source should measure.
+    pub fn probes(&self) -> BTreeMap<Name, Vec<Probe>> {
+        self.gauges.probes()
+    }
+
+    /// The workloads to watch, and whether each needs [`Fleet::record_usage`].
+    pub fn workloads(&self) -> impl ExactSizeIterator<Item = (&WorkloadId, bool)> {
+        self.workloads.iter().map(|tracked| {
+            (&tracked.id, tracked.consumers.iter().any(|&consumer| self.consumers[consumer].needs_usage()))
+        })
+    }
+
+    /// Whether some worker may still be fenced, or some pod marked as leaving.
+    pub fn has_fences(&self) -> bool {
+        self.workloads.iter().any(Tracked::has_fences)
+    }
+
+    pub fn record_sweep(&mut self, sweep: Sweep, now: Time) {
+        self.needs_linking |= self.gauges.record(sweep, now);
+    }
+
+    /// A workload with all its pods, or why it cannot be seen.
+    pub fn record_workload(&mut self, id: &WorkloadId, seen: Result<(Workload, Vec<Pod>), Name>, now: Time) {
+        if let Some(tracked) = self.tracked(id) {
+            tracked.observe(seen, now);
+        }
+    }
+
+    pub fn record_usage(&mut self, id: &WorkloadId, usage: Result<Vec<PodUsage>, Name>, now: Time) {
+        if let Some(tracked) = self.tracked(id) {
+            tracked.usage = Some((usage, now));
+        }
+    }
+
+    pub fn record_outcome(&mut self, write: &Write, outcome: Outcome, now: Time) {
+        if let Some(tracked) = self.tracked(&write.workload) {
+            tracked.record_outcome(write, outcome, now);
+        }
+    }
+
+    pub fn record_reply(&mut self, call: &Call, reply: Result<Report, Silence>, now: Time) {
+        if let Some(pod) = self.tracked(&call.workload).and_then(|tracked| tracked.pod_mut(&call.pod, &call.uid)) {
+            pod.record_reply(call, reply, now);
+        }
+    }
+
+    pub fn decide(&mut self, now: Time) -> Step {
+        if std::mem::take(&mut self.needs_linking) {
+            self.queues = links::link(&mut self.consumers, &self.gauges);
+        }
+        let mut alarm = Alarm::new(now);
+        let world = policy::World { settings: &self.settings, gauges: &self.gauges, workloads: &self.workloads };
+        policy::decide(&mut self.consumers, &mut self.queues, &mut self.ledger, &world, &mut alarm);
+
+        let may_write = self.settings.run == Run::Live;
+        let mut orders = Orders { actions: Vec::new(), may_write, alarm, asking: Alarm::new(now) };
+        let mut any_released = false;
+        for tracked in &mut self.workloads {
+            if let Some(&first) = tracked.consumers.first() {
+                let (goal, decision) = self.consumers[first].goal(self.standing_down);
+                tracked.steer(&goal, decision, &mut orders);
+            } else {
+                tracked.steer(&Goal::release(), &mut Default::default(), &mut orders);
+                any_released |= tracked.is_released();
+            }
+        }
+        if any_released {
+            self.assign_workloads();
+        }
+        Step { actions: orders.actions, wake_at: orders.alarm.next, ask_at: orders.asking.next }
+    }
+
+    fn tracked(&mut self, id: &WorkloadId) -> Option<&mut Tracked> {
+        self.workloads.get_mut(*self.workload_index.get(id)?)
+    }
+
+    fn track(&mut self, id: WorkloadId) -> usize {
+        *self.workload_index.entry(id).or_insert_with_key(|id| {
+            self.workloads.push(Tracked::new(id.clone()));
+            self.workloads.len() - 1
+        })
+    }
+
+    /// Pairs consumers with their workloads, and forgets the workloads that nothing needs any more.
+    fn assign_workloads(&mut self) {
+        self.workloads.retain(|tracked| !tracked.is_released());
+        self.workloads.iter_mut().for_each(|tracked| tracked.consumers.clear());
+        self.workload_index = self.workloads.iter().enumerate().map(|(at, tracked)| (tracked.id.clone(), at)).collect();
+        for consumer in 0..self.consumers.len() {
+            let workload = self.track(self.consumers[consumer].target.clone());
+            self.workloads[workload].consumers.push(consumer);
+            self.consumers[consumer].workload = workload;
+        }
+        for consumer in 0..self.consumers.len() {
+            let sharing = &self.workloads[self.consumers[consumer].workload].consumers;
+            let twin = sharing.iter().find(|&&other| other != consumer);
+            self.consumers[consumer].twin = twin.map(|&other| format!("the rule {}", self.consumers[other].id).into());
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Resolves the names in rules to positions, once for each change, so that a pass looks nothing up by name.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use super::gauges::Gauges;
+use crate::Name;
+use crate::policy::Consumer;
+use crate::reading::{Catalog, Probe, QueueProbe};
+use crate::rule::{Count, Measure, Query, QueueSelector};
+
+/// One real queue, however many rules and patterns name it.
+#[derive(Debug)]
+pub struct Queue {
+    pub name: Name,
+    pub group: Option<Name>,
+    pub gauge: usize,
+    /// Its place among the gauge's matches, if a pattern found it.
+    pub position: Option<usize>,
+    /// In the order of the consumers.
+    pub listings: Vec<Listing>,
+    /// Every rule that lists it says `count: ready`.
+    pub counts_ready_only: bool,
+    pub at_workers: AtWorkers,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Listing {
+    pub consumer: usize,
+    /// The entry of the rule's `queues` that applies.
+    pub entry: usize,
+}
+
+/// What workers said of a queue's messages. Counted anew in each pass.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AtWorkers {
+    pub load: f64,
+    pub deferred: f64,
+    /// Some pod that consumes it was not heard.
+    pub partial: bool,
+}
+
+/// Where one consumer's inputs are.
+#[derive(Debug, Default)]
+pub struct Links {
+    /// The gauge of each entry of `queues`, of each metric that has one, and of each brake.
+    pub queue_gauges: Vec<usize>,
+    pub metric_gauges: Vec<Option<usize>>,
+    pub brake_gauges: Vec<usize>,
+    /// Each real queue once, with the entry that applies to it.
+    pub queues: Vec<(usize, usize)>,
+}
+
+/// Makes a gauge for everything that the rules measure.
+pub fn gauge(consumers: &mut [Consumer], sources: &Catalog, previous: Gauges) -> Gauges {
+    let mut gauges = Gauges::default();
+    for Consumer { rule, links, .. } in consumers {
+        let mut add = |source: Option<&Name>, probe| gauges.add(sources.resolve(source), probe, &previous);
+        let queue_gauges = rule.queues.iter().map(|queue| {
+            let (selector, group) = (queue.selector.clone(), queue.group.clone());
+            let probe = QueueProbe { selector, group, offset_reset: queue.offset_reset, counters: rule.wait.is_some() };
+            add(queue.source.as_ref(), Probe::Queue(probe))
+        });
+        links.queue_gauges = queue_gauges.collect();
+        let mut add_query = |query: &Query| add(query.source.as_ref(), Probe::Query(query.text.clone()));
+        let metric_gauges = rule.metrics.iter().map(|metric| match &metric.measure {
+            Measure::Query { query, .. } => Some(add_query(query)),
+            Measure::Resource { .. } => None,
+        });
+        links.metric_gauges = metric_gauges.collect();
+        links.brake_gauges = rule.brakes.iter().map(|brake| add_query(&brake.query)).collect();
+    }
+    gauges
+}
+
+/// Lists the real queues. Names come before patterns, so a queue that a rule matches twice takes the entry that names it.
+pub fn link(consumers: &mut [Consumer], gauges: &Gauges) -> Vec<Queue> {
+    let mut queues: Vec<Queue> = Vec::new();
+    let mut index = HashMap::new();
+    for (consumer, Consumer { rule, links, .. }) in consumers.iter_mut().enumerate() {
+        links.queues.clear();
+        let entries = || rule.queues.iter().zip(&links.queue_gauges).enumerate();
+        let named = entries().filter_map(|(entry, (queue, _))| match &queue.selector {
+            QueueSelector::Name(name) => Some((entry, name, None)),
+            QueueSelector::Pattern(_) => None,
+        });
+        let matched = entries().flat_map(|(entry, (_, &gauge))| {
+            gauges.get(gauge).matches().enumerate().map(move |(position, name)| (entry, name, Some(position)))
+        });
+        for (entry, name, position) in named.chain(matched) {
+            let (listed, gauge) = (&rule.queues[entry], links.queue_gauges[entry]);
+            let at = match index.entry((gauges.get(gauge).source.clone(), name.clone(), listed.group.clone())) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) => {
+                    queues.push(Queue {
+                        name: name.clone(),
+                        group: listed.group.clone(),
+                        gauge,
+                        position,
+                        listings: Vec::with_capacity(1),
+                        counts_ready_only: true,
+                        at_workers: AtWorkers::default(),
+                    });
+                    *new.insert(queues.len() - 1)
+                }
+            };
+            let queue = &mut queues[at];
+            if queue.listings.last().is_some_and(|listing| listing.consumer == consumer) {
+                continue;
+            }
+            // A reading by name is the livelier one, and one with counters serves every reader.
+            if position.is_none() && (queue.position.is_some() || rule.wait.is_some()) {
+                (queue.gauge, queue.position) = (gauge, None);
+            }
+            queue.listings.push(Listing { consumer, entry });
+            queue.counts_ready_only &= listed.count == Count::Ready;
+            links.queues.push((at, entry));
+        }
+    }
+    queues
+}

@@ -1,0 +1,153 @@
+//! A read-only look at the fleet as of its last pass, for commands, pages and metrics.
+
+use super::Fleet;
+use super::links::Queue;
+use crate::drain::{Tracked, TrackedPod};
+use crate::policy::Consumer;
+use crate::reading::{Depth, Unknown};
+use crate::worker::Report;
+use crate::workload::{Pod, WorkloadId};
+use crate::{ConsumerId, Decision, Name, Rule, Time};
+
+#[derive(Clone, Copy)]
+pub struct ConsumerView<'a> {
+    pub id: &'a ConsumerId,
+    pub workload: &'a WorkloadId,
+    pub rule: &'a Rule,
+    pub decision: &'a Decision,
+    /// Its workload is visible, so `decision.current` is real.
+    pub visible: bool,
+    /// It is decided but not scaled: by its mode, or because of a rival.
+    pub observing: bool,
+    consumer: &'a Consumer,
+    tracked: &'a Tracked,
+    fleet: &'a Fleet,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct QueueView<'a> {
+    pub source: &'a Name,
+    pub name: &'a Name,
+    pub group: Option<&'a Name>,
+    pub depth: Result<&'a Depth, &'a Unknown>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct PodView<'a> {
+    pub pod: &'a Pod,
+    pub status: PodStatus,
+    /// Since when it has been fenced.
+    pub fenced: Option<Time>,
+    /// The last that its workers said, even if they are silent now.
+    pub report: Option<&'a Report>,
+    pub silence: Option<&'a Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PodStatus {
+    Starting,
+    /// It runs, and the rule gives no way to ask it.
+    Running,
+    Idle,
+    Busy,
+    Silent,
+    Terminating,
+}
+
+impl PodStatus {
+    pub fn name(self) -> &'static str {
+        ["starting", "running", "idle", "busy", "silent", "terminating"][self as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BudgetView<'a> {
+    pub name: &'a Name,
+    pub limit: u32,
+    /// Units that pods hold, with those that drain or terminate.
+    pub used: u64,
+    /// Units that the consumers would take if there were no limit.
+    pub wanted: u64,
+}
+
+impl Fleet {
+    /// In the order of their ids.
+    pub fn consumers(&self) -> impl ExactSizeIterator<Item = ConsumerView<'_>> {
+        self.consumers.iter().map(|consumer| self.view(consumer))
+    }
+
+    pub fn consumer(&self, id: &ConsumerId) -> Option<ConsumerView<'_>> {
+        let at = self.consumers.binary_search_by(|consumer| consumer.id.cmp(id)).ok()?;
+        Some(self.view(&self.consumers[at]))
+    }
+
+    /// The consumer that scales a workload.
+    pub fn consumer_of(&self, workload: &WorkloadId) -> Option<ConsumerView<'_>> {
+        let &at = self.workloads[*self.workload_index.get(workload)?].consumers.first()?;
+        Some(self.view(&self.consumers[at]))
+    }
+
+    /// Every queue once, however many consumers read it.
+    pub fn queues(&self, now: Time) -> impl Iterator<Item = QueueView<'_>> {
+        self.queues.iter().map(move |queue| self.queue_view(queue, now))
+    }
+
+    pub fn budgets(&self) -> impl Iterator<Item = BudgetView<'_>> {
+        self.ledger.accounts().iter().map(|account| BudgetView {
+            name: &account.budget.name,
+            limit: account.budget.limit,
+            used: account.used,
+            wanted: account.wanted,
+        })
+    }
+
+    fn view<'a>(&'a self, consumer: &'a Consumer) -> ConsumerView<'a> {
+        let tracked = &self.workloads[consumer.workload];
+        ConsumerView {
+            id: &consumer.id,
+            workload: &consumer.target,
+            rule: &consumer.rule,
+            decision: &consumer.decision,
+            visible: tracked.visible().is_some(),
+            observing: consumer.observing,
+            consumer,
+            tracked,
+            fleet: self,
+        }
+    }
+
+    fn queue_view<'a>(&'a self, queue: &'a Queue, now: Time) -> QueueView<'a> {
+        let gauge = self.gauges.get(queue.gauge);
+        let depth = gauge.depth(queue.position, now);
+        QueueView { source: &gauge.source, name: &queue.name, group: queue.group.as_ref(), depth }
+    }
+}
+
+impl<'a> ConsumerView<'a> {
+    pub fn queues(self, now: Time) -> impl Iterator<Item = QueueView<'a>> {
+        self.consumer.links.queues.iter().map(move |&(queue, _)| self.fleet.queue_view(&self.fleet.queues[queue], now))
+    }
+
+    /// In the order of their names.
+    pub fn pods(self) -> impl ExactSizeIterator<Item = PodView<'a>> {
+        self.tracked.pods.iter().map(move |pod| PodView {
+            pod: &pod.pod,
+            status: self.status(pod),
+            fenced: pod.fence().map(|record| record.since),
+            report: pod.report(),
+            silence: pod.silence().map(|(cause, _)| cause),
+        })
+    }
+
+    fn status(self, pod: &TrackedPod) -> PodStatus {
+        match (pod.answer(), pod.silence()) {
+            _ if pod.pod.terminating => PodStatus::Terminating,
+            _ if !pod.runs() => PodStatus::Starting,
+            _ if self.rule.workers.is_none() => PodStatus::Running,
+            (Some(report), _) if report.load() > 0 => PodStatus::Busy,
+            (Some(_), _) => PodStatus::Idle,
+            (None, Some(_)) if !pod.may_be_starting() => PodStatus::Silent,
+            (None, _) => PodStatus::Starting,
+        }
+    }
+}

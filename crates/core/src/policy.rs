@@ -1,0 +1,168 @@
+//! How many pods each consumer should have. One pass takes every consumer through the named stages:
+//! demand, spare, windows, brakes, bounds and budgets. Getting there is the job of [`crate::drain`].
+//!
+//! Each stage takes the count so far, returns a count, and adds a reason if it changed anything.
+
+mod bounds;
+mod brakes;
+pub(crate) mod budgets;
+mod consumer;
+mod demand;
+mod metrics;
+mod pace;
+mod resources;
+mod schedule;
+mod shares;
+mod work;
+
+pub(crate) use consumer::Consumer;
+
+use self::budgets::{Claim, Ledger};
+use crate::decision::Stage;
+use crate::drain::Tracked;
+use crate::fleet::gauges::Gauges;
+use crate::fleet::links::Queue;
+use crate::fleet::{Run, Settings};
+use crate::rule::{Mode, Rounding};
+use crate::time::Alarm;
+use crate::workload::Workload;
+use crate::{Decision, Reason, Rule};
+
+/// What a pass reads and does not change.
+pub(crate) struct World<'a> {
+    pub settings: &'a Settings,
+    pub gauges: &'a Gauges,
+    pub workloads: &'a [Tracked],
+}
+
+/// One consumer's way through the stages.
+struct Pass<'a> {
+    rule: &'a Rule,
+    world: &'a World<'a>,
+    current: u32,
+    decision: &'a mut Decision,
+    alarm: &'a mut Alarm,
+}
+
+impl Pass<'_> {
+    /// Gives a reason, and the count that it explains.
+    fn because(&mut self, pods: u32, reason: Reason) -> u32 {
+        self.decision.reasons.push(reason);
+        pods
+    }
+
+    fn has_history(&self) -> bool {
+        self.world.settings.run != Run::Plan
+    }
+
+    /// Whole pods. The margin keeps 0.1 + 0.2 of work at threshold 0.3 from asking for two.
+    fn round(&self, pods: f64) -> u32 {
+        match self.rule.rounding.unwrap_or(self.world.settings.rounding) {
+            Rounding::Up => (pods * (1.0 - 1e-12)).ceil() as u32,
+            Rounding::Down => (pods * (1.0 + 1e-12)).floor() as u32,
+        }
+    }
+}
+
+pub(crate) fn decide(
+    consumers: &mut [Consumer],
+    queues: &mut [Queue],
+    ledger: &mut Ledger,
+    world: &World<'_>,
+    alarm: &mut Alarm,
+) {
+    queues.iter_mut().for_each(|queue| queue.at_workers = Default::default());
+    for consumer in consumers.iter_mut() {
+        let tracked = &world.workloads[consumer.workload];
+        consumer.decision.reasons.clear();
+        consumer.bounds = bounds::in_force(&consumer.rule, &mut consumer.memory.schedule, tracked.visible(), alarm);
+        work::hear_workers(consumer, tracked, queues, alarm);
+    }
+    shares::deal(consumers, queues, world, alarm);
+    for consumer in consumers.iter_mut() {
+        consumer.claim = claim(consumer, world, alarm);
+    }
+    ledger.settle(consumers);
+    for consumer in consumers {
+        conclude(consumer, &world.workloads[consumer.workload]);
+    }
+}
+
+/// Takes a consumer through the stages that concern it alone.
+fn claim(consumer: &mut Consumer, world: &World<'_>, alarm: &mut Alarm) -> Claim {
+    let Consumer { rule, links, tally, bounds, memory, decision, .. } = consumer;
+    let tracked = &world.workloads[consumer.workload];
+    let workload = tracked.visible();
+    let current = workload.map_or(0, |workload| workload.replicas);
+    let mut pass = Pass { rule, world, current, decision, alarm };
+
+    let demand = demand::ask(&mut pass, tally, links, tracked, &mut memory.demand);
+    let spared = demand::add_spare(&mut pass, &demand);
+    *pass.decision = Decision {
+        current,
+        desired: current,
+        known: demand.whole && workload.is_some(),
+        work: tally.work,
+        min: bounds.min,
+        max: bounds.max,
+        reasons: std::mem::take(&mut pass.decision.reasons),
+        after: Default::default(),
+    };
+    consumer.observing = rule.mode == Mode::Observe || consumer.twin.is_some() || workload.is_some_and(has_rival);
+    let occupied = tracked.occupied(pass.alarm);
+    if workload.is_none() {
+        // What happened while it could not be seen is no history of ours.
+        memory.pace = Default::default();
+        return Claim { occupied, ..Claim::default() };
+    }
+    let (paced, inherited) = memory.pace.apply(&mut pass, spared);
+    let (braked, brakes_known) = memory.brakes.apply(&mut pass, paced, &links.brake_gauges, inherited);
+    let wanted = bounds.apply(&mut pass, braked, tally.partitions.filter(|_| demand.whole));
+    pass.decision.known &= brakes_known;
+    pass.decision.after = [demand.pods, spared, paced, braked, wanted, wanted, wanted];
+
+    let certain = if brakes_known { demand.known_pods.saturating_add(rule.spare) } else { 0 };
+    let settled = pass.decision.known && inherited == 0;
+    let mut claim = Claim {
+        current,
+        occupied,
+        promised: tracked.promised(pass.alarm),
+        floor: bounds.min.min(wanted),
+        firm: if settled { wanted } else { certain.max(bounds.min).min(wanted) },
+        wanted,
+        keep: if pass.decision.known { inherited } else { current }.min(wanted),
+        reach: bounds.max.saturating_sub(tracked.lingering()).max(current),
+        fixed: 0,
+    };
+    if consumer.observing {
+        claim.fixed = current;
+    } else if bounds.paused.is_some() {
+        (claim.fixed, claim.floor, claim.firm) = (wanted.min(current), wanted, wanted);
+    }
+    claim
+}
+
+fn has_rival(workload: &Workload) -> bool {
+    !workload.rivals.is_empty()
+}
+
+/// Says what, past the budgets, stands between the count and the cluster.
+fn conclude(consumer: &mut Consumer, tracked: &Tracked) {
+    let decision = &mut consumer.decision;
+    let Some(workload) = tracked.visible() else {
+        decision.reasons.push(Reason::NoWorkload { cause: tracked.why_invisible() });
+        return;
+    };
+    let granted = decision.after(Stage::Budgets);
+    decision.desired = granted.min(consumer.claim.reach);
+    decision.after[Stage::Drain as usize] = decision.desired;
+    if decision.desired < granted {
+        decision.reasons.push(Reason::Lingering { pods: decision.desired, lingering: tracked.lingering() });
+    }
+    if consumer.rule.mode == Mode::Observe {
+        decision.reasons.push(Reason::Observing);
+    } else {
+        let rivals = workload.rivals.iter().chain(&consumer.twin);
+        decision.reasons.extend(rivals.map(|rival| Reason::Rival { rival: rival.clone() }));
+    }
+}

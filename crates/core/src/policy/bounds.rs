@@ -1,0 +1,64 @@
+//! `min` and `max`, as schedules, overrides, a pause and the source's own cap leave them.
+
+use super::{Pass, schedule};
+use crate::time::Alarm;
+use crate::workload::{Pause, TemporaryBounds, Workload};
+use crate::{Reason, Rule};
+
+#[derive(Debug, Default)]
+pub struct Bounds {
+    pub min: u32,
+    pub max: u32,
+    pub paused: Option<Pause>,
+    temporary: Option<TemporaryBounds>,
+}
+
+pub fn in_force(
+    rule: &Rule,
+    schedules: &mut schedule::Memory,
+    workload: Option<&Workload>,
+    alarm: &mut Alarm,
+) -> Bounds {
+    let overrides = workload.map(|workload| &workload.overrides);
+    let temporary = overrides.and_then(|overrides| overrides.bounds).filter(|bounds| alarm.is_before(bounds.until));
+    let scheduled = schedules.min(&rule.schedules, alarm);
+    let max = temporary.and_then(|bounds| bounds.max).unwrap_or(rule.max);
+    let min = temporary.and_then(|bounds| bounds.min).unwrap_or(rule.min.max(scheduled)).min(max);
+    Bounds { min, max, paused: overrides.and_then(|overrides| overrides.pause), temporary }
+}
+
+impl Bounds {
+    /// `partitions` is how many pods the source can feed, where it has such a limit.
+    pub fn apply(&self, pass: &mut Pass<'_>, mut pods: u32, partitions: Option<u32>) -> u32 {
+        match self.paused {
+            Some(Pause::AtCurrentSize) => return pass.because(pass.current, Reason::Paused { pods: pass.current }),
+            Some(Pause::At(size)) => pods = pass.because(size, Reason::Paused { pods: size }),
+            None => {
+                // Which partitions have work changes from moment to moment, so this stops growth and takes nothing away.
+                if let Some(cap) = partitions.map(|cap| cap.max(1)).filter(|&cap| pods > cap.max(pass.current)) {
+                    pods = cap.max(pass.current);
+                    pass.because(pods, Reason::Partitions { pods });
+                }
+                if pods < self.min {
+                    pods = pass.because(self.min, self.why_min(pass.rule));
+                }
+            }
+        }
+        if pods > self.max { pass.because(self.max, self.why_max()) } else { pods }
+    }
+
+    fn why_min(&self, rule: &Rule) -> Reason {
+        match self.temporary {
+            Some(TemporaryBounds { min: Some(_), until, .. }) => Reason::Override { pods: self.min, until },
+            _ if self.min > rule.min => Reason::Schedule { pods: self.min },
+            _ => Reason::Min { pods: self.min },
+        }
+    }
+
+    fn why_max(&self) -> Reason {
+        match self.temporary {
+            Some(TemporaryBounds { max: Some(_), until, .. }) => Reason::Override { pods: self.max, until },
+            _ => Reason::Max { pods: self.max },
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Limits that several consumers share.
+//!
+//! Two questions are kept apart. *Grants* say who is entitled to the units: every `min` first, then demand by priority,
+//! and equals by weight. They depend on what consumers want and not on what they hold, so steady demand gives steady
+//! grants. *Growth* then hands over only the units that no pod occupies. A consumer that holds more than its grant gives
+//! them up through scale-in, and pods that drain or terminate block growth without forcing anyone to shrink.
+
+mod grants;
+
+use std::cmp::Reverse;
+
+use super::Consumer;
+use crate::Reason;
+use crate::decision::Stage;
+use crate::rule::Budget;
+
+/// What a consumer brings to its budgets, in pods.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Claim {
+    pub current: u32,
+    /// `current`, or more if a write that raises it may have landed.
+    pub promised: u32,
+    /// `promised`, and every pod beyond it that may still be working.
+    pub occupied: u32,
+    /// Out of our hands, and so counted before anything is granted.
+    pub fixed: u32,
+    pub floor: u32,
+    /// Backed by known readings. Only this much may push another consumer out.
+    pub firm: u32,
+    pub wanted: u32,
+    /// Not given up whatever the grant, because it is not known to be surplus.
+    pub keep: u32,
+    /// As far as `max` lets it grow now.
+    pub reach: u32,
+}
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    accounts: Vec<Account>,
+    /// The consumers that use a budget, highest priority first.
+    users: Vec<User>,
+}
+
+#[derive(Debug)]
+pub struct Account {
+    pub budget: Budget,
+    pub used: u64,
+    pub wanted: u64,
+    /// Units not yet granted, and later in the pass those not yet occupied.
+    left: u64,
+}
+
+#[derive(Debug)]
+struct User {
+    consumer: usize,
+    /// Each account, with the units that one pod takes from it.
+    uses: Vec<(usize, u64)>,
+    priority: i32,
+    weight: f64,
+    claim: Claim,
+    granted: u32,
+    /// The account that had no room for its next pod.
+    stopped_by: Option<usize>,
+}
+
+impl User {
+    /// The pods that fit into what is left, and the account that sets that number.
+    fn room(&self, accounts: &[Account]) -> (u32, Option<usize>) {
+        let tightest = self.uses.iter().map(|&(account, units)| (accounts[account].left / units, account)).min();
+        tightest.map_or((u32::MAX, None), |(pods, account)| (u32::try_from(pods).unwrap_or(u32::MAX), Some(account)))
+    }
+
+    fn take(&self, pods: u32, accounts: &mut [Account]) {
+        for &(account, units) in &self.uses {
+            accounts[account].left = accounts[account].left.saturating_sub(units * u64::from(pods));
+        }
+    }
+}
+
+impl Ledger {
+    pub fn new(mut budgets: Vec<Budget>, consumers: &[Consumer]) -> Self {
+        budgets.sort_by(|a, b| a.name.cmp(&b.name));
+        let user = |(consumer, Consumer { rule, .. }): (usize, &Consumer)| {
+            let account = |name| budgets.binary_search_by(|budget| budget.name.cmp(name)).ok();
+            let uses = rule.uses.iter().filter(|&(_, &units)| units > 0);
+            let uses: Vec<_> = uses.filter_map(|(name, &units)| Some((account(name)?, u64::from(units)))).collect();
+            let (priority, weight) = (rule.priority, rule.weight);
+            let user = User { consumer, uses, priority, weight, claim: Claim::default(), granted: 0, stopped_by: None };
+            (!user.uses.is_empty()).then_some(user)
+        };
+        let mut users: Vec<_> = consumers.iter().enumerate().filter_map(user).collect();
+        users.sort_by_key(|user| Reverse(user.priority));
+        let accounts = budgets.into_iter().map(|budget| Account { budget, used: 0, wanted: 0, left: 0 }).collect();
+        Self { accounts, users }
+    }
+
+    pub fn accounts(&self) -> &[Account] {
+        &self.accounts
+    }
+
+    pub fn settle(&mut self, consumers: &mut [Consumer]) {
+        self.open(consumers);
+        grants::grant(&mut self.users, &mut self.accounts);
+        for account in &mut self.accounts {
+            account.left = u64::from(account.budget.limit).saturating_sub(account.used);
+        }
+        // Free units go to the minimums first, as the grants did.
+        for user in &mut self.users {
+            grow(user, user.granted.min(user.claim.floor), &mut self.accounts);
+        }
+        for user in &mut self.users {
+            let entitled = user.granted.max(user.claim.keep);
+            let waits_for = grow(user, entitled, &mut self.accounts);
+            let Consumer { decision, claim, observing, .. } = &mut consumers[user.consumer];
+            let name = |account: usize| self.accounts[account].budget.name.clone();
+            let (pods, reason) = if *observing {
+                let (room, tightest) = user.room(&self.accounts);
+                let pods = claim.wanted.min(claim.current.saturating_add(room));
+                (pods, tightest.filter(|_| pods < claim.wanted).map(|at| Reason::Budget { pods, name: name(at) }))
+            } else if let Some(account) = waits_for {
+                (user.claim.promised, Some(Reason::BudgetInUse { pods: user.claim.promised, name: name(account) }))
+            } else {
+                let stopped_by = user.stopped_by.filter(|_| entitled < claim.wanted);
+                (entitled, stopped_by.map(|account| Reason::Budget { pods: entitled, name: name(account) }))
+            };
+            decision.after[Stage::Budgets as usize] = pods;
+            decision.reasons.extend(reason);
+        }
+    }
+
+    /// Copies the claims, and adds up what each account's users hold and want.
+    fn open(&mut self, consumers: &[Consumer]) {
+        self.accounts.iter_mut().for_each(|account| (account.used, account.wanted) = (0, 0));
+        for user in &mut self.users {
+            let Consumer { claim, observing, .. } = consumers[user.consumer];
+            // One that is only observed takes what it has, and asks for nothing.
+            user.claim =
+                if observing { Claim { floor: 0, firm: 0, wanted: claim.fixed, keep: 0, ..claim } } else { claim };
+            for &(account, units) in &user.uses {
+                let account = &mut self.accounts[account];
+                account.used = account.used.saturating_add(units * u64::from(user.claim.occupied));
+                account.wanted = account.wanted.saturating_add(units * u64::from(user.claim.wanted));
+            }
+        }
+    }
+}
+
+/// Promises a user free units, up to `pods`. Returns the account that has too few, if one does.
+fn grow(user: &mut User, pods: u32, accounts: &mut [Account]) -> Option<usize> {
+    let needed = pods.min(user.claim.reach).checked_sub(user.claim.promised).filter(|&needed| needed > 0)?;
+    let (room, tightest) = user.room(accounts);
+    user.take(needed.min(room), accounts);
+    user.claim.promised += needed.min(room);
+    tightest.filter(|_| room < needed)
+}

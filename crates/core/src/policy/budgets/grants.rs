@@ -1,0 +1,62 @@
+//! Who is entitled to how many pods, when a budget cannot give everyone all that they want.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+
+use super::{Account, Claim, User};
+
+/// `users` must be sorted by priority, highest first.
+pub fn grant(users: &mut [User], accounts: &mut [Account]) {
+    accounts.iter_mut().for_each(|account| account.left = u64::from(account.budget.limit));
+    for user in users.iter_mut() {
+        user.granted = if user.units_contended(accounts) > 0 { user.claim.fixed } else { user.claim.wanted };
+        user.stopped_by = None;
+        user.take(user.granted, accounts);
+    }
+    let rounds: [fn(&Claim) -> u32; 3] = [|claim| claim.floor, |claim| claim.firm, |claim| claim.wanted];
+    for asked in rounds {
+        for equals in users.chunk_by_mut(|a, b| a.priority == b.priority) {
+            share_out(equals, accounts, asked);
+        }
+    }
+}
+
+impl User {
+    /// The most units that one of its pods takes from a budget that is short.
+    fn units_contended(&self, accounts: &[Account]) -> u64 {
+        let short = |account: &Account| account.wanted > u64::from(account.budget.limit);
+        self.uses.iter().filter(|&&(account, _)| short(&accounts[account])).map(|&(_, units)| units).max().unwrap_or(0)
+    }
+
+    /// Lowest first: the fewest units for its weight. A tie goes to whoever runs that pod already, so that equal claims
+    /// never trade the odd pod back and forth.
+    fn turn(&self, at: usize, accounts: &[Account]) -> Reverse<(u64, bool, usize)> {
+        let held = (self.units_contended(accounts) * u64::from(self.granted)) as f64 / self.weight;
+        // Floats that are not negative sort as their bits do.
+        Reverse((held.to_bits(), self.granted >= self.claim.current, at))
+    }
+}
+
+/// Grants pods one at a time, each to the user whose turn it is.
+fn share_out(equals: &mut [User], accounts: &mut [Account], asked: fn(&Claim) -> u32) {
+    let wants_more = |user: &User| user.granted < asked(&user.claim) && user.stopped_by.is_none();
+    let waiting = equals.iter().enumerate().filter(|(_, user)| wants_more(user));
+    let mut turns: BinaryHeap<_> = waiting.map(|(at, user)| user.turn(at, accounts)).collect();
+    loop {
+        let alone = turns.len() == 1;
+        let Some(mut next) = turns.peek_mut() else { return };
+        let Reverse((_, _, at)) = *next;
+        let user = &mut equals[at];
+        let (room, tightest) = user.room(accounts);
+        let pods = room.min(if alone { asked(&user.claim) - user.granted } else { 1 });
+        user.take(pods, accounts);
+        user.granted += pods;
+        user.stopped_by = tightest.filter(|_| room == 0);
+        if wants_more(user) {
+            *next = user.turn(at, accounts);
+        } else {
+            PeekMut::pop(next);
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! A rule, with what its stages remember between passes and what they came to in the last one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::bounds::Bounds;
+use super::budgets::Claim;
+use super::work::Tally;
+use super::{brakes, demand, pace, schedule, work};
+use crate::drain::Goal;
+use crate::fleet::Settings;
+use crate::fleet::links::Links;
+use crate::rule::{Measure, Target, Workers};
+use crate::workload::WorkloadId;
+use crate::{ConsumerId, Decision, Name, Rule};
+
+/// How often workers are asked. Early acks hide running tasks from the broker, so while there is work only the workers
+/// can say when it ends. At rest the broker shows the first task that finds no free worker, which is soon enough,
+/// unless spare pods are to be kept free.
+const ASK_WHILE_ACTIVE: Duration = Duration::from_secs(1);
+const ASK_WITH_SPARE: Duration = Duration::from_secs(2);
+const ASK_AT_REST: Duration = Duration::from_secs(15);
+
+#[derive(Debug)]
+pub struct Consumer {
+    pub id: ConsumerId,
+    pub rule: Rule,
+    pub target: WorkloadId,
+    /// Its place among the fleet's workloads.
+    pub workload: usize,
+    /// Another rule with the same target.
+    pub twin: Option<Name>,
+    pub links: Links,
+    pub decision: Decision,
+    pub observing: bool,
+    /// The rule's `workers`, with its source filled in.
+    workers: Option<Arc<Workers>>,
+    first_source: Option<Name>,
+    pub(super) memory: Memory,
+    pub(super) bounds: Bounds,
+    pub(super) tally: Tally,
+    pub(super) claim: Claim,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Memory {
+    pub work: work::Memory,
+    pub demand: demand::Memory,
+    pub pace: pace::Memory,
+    pub brakes: brakes::Memory,
+    pub schedule: schedule::Memory,
+}
+
+impl Consumer {
+    /// `old` is the same consumer under its previous rule.
+    pub fn new(rule: Rule, settings: &Settings, old: Option<Self>) -> Self {
+        let id = rule.id(&settings.namespace);
+        let target = rule.target.clone().unwrap_or_else(|| Target::deployment(rule.name.clone()));
+        let target = WorkloadId { namespace: id.namespace.clone(), target };
+        let first_source = rule.queues.first().map(|queue| settings.sources.resolve(queue.source.as_ref()));
+        let workers = rule.workers.clone().map(|mut workers| {
+            if let Workers::Celery { source: source @ None, .. } = &mut workers {
+                *source = Some(first_source.clone().unwrap_or_else(|| settings.sources.resolve(None)));
+            }
+            Arc::new(workers)
+        });
+        let (memory, decision) = match old.filter(|old| old.target == target) {
+            Some(old) => (Memory { schedule: Default::default(), ..old.memory }, old.decision),
+            None => Default::default(),
+        };
+        Self {
+            id,
+            rule,
+            target,
+            workload: 0,
+            twin: None,
+            links: Links::default(),
+            decision,
+            observing: false,
+            workers,
+            first_source,
+            memory,
+            bounds: Bounds::default(),
+            tally: Tally::default(),
+            claim: Claim::default(),
+        }
+    }
+
+    pub fn needs_usage(&self) -> bool {
+        self.rule.metrics.iter().any(|metric| matches!(metric.measure, Measure::Resource { .. }))
+    }
+
+    /// What the drain is to bring about, and the decision that it adds its reasons to.
+    pub fn goal(&mut self, standing_down: bool) -> (Goal<'_>, &mut Decision) {
+        let ask_every = if self.tally.work > 0.0 || self.tally.workers.load > 0 {
+            ASK_WHILE_ACTIVE
+        } else if self.rule.spare > 0 {
+            ASK_WITH_SPARE
+        } else {
+            ASK_AT_REST
+        };
+        let goal = Goal {
+            desired: (!self.observing && !standing_down).then_some(self.decision.desired),
+            workers: self.workers.as_ref(),
+            order_by: self.first_source.as_ref(),
+            drain: self.rule.drain,
+            protect_after: self.rule.protect_after.filter(|_| !self.observing),
+            work_waits: self.tally.waiting > 0.0,
+            ask_every,
+        };
+        (goal, &mut self.decision)
+    }
+}

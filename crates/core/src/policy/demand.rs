@@ -1,0 +1,77 @@
+//! The first two stages: the pods that the queues and metrics ask for, and the spare ones on top.
+
+use super::work::Tally;
+use super::{Pass, metrics};
+use crate::drain::Tracked;
+use crate::fleet::links::Links;
+use crate::rule::QueueSelector;
+use crate::{Reason, Time};
+
+#[derive(Debug, Default)]
+pub struct Memory {
+    blind_since: Option<Time>,
+    levels: metrics::Anchor,
+}
+
+pub struct Demand {
+    pub pods: u32,
+    /// What the known readings ask for by themselves.
+    pub known_pods: u32,
+    pub whole: bool,
+}
+
+pub fn ask(pass: &mut Pass<'_>, tally: &Tally, links: &Links, tracked: &Tracked, memory: &mut Memory) -> Demand {
+    let for_queues = for_queues(pass, tally);
+    let for_metrics = metrics::ask(pass, &links.metric_gauges, tracked, &mut memory.levels);
+    let known_pods = for_queues.max(for_metrics.pods);
+    let blind = tally.blind || for_metrics.blind;
+    let whole = !blind && !tally.partial;
+
+    let mut pods = known_pods;
+    if !whole && pods < pass.current {
+        pods = pass.because(pass.current, Reason::HeldUnknown { pods: pass.current });
+    }
+    // A plan has no later pass in which the queue could turn up, so it only reports what is missing.
+    if let Some(why) = tally.keep_one.filter(|_| pods == 0 && (whole || pass.has_history())) {
+        pods = pass.because(1, Reason::KeepOne(why));
+    }
+    memory.blind_since = blind.then(|| memory.blind_since.unwrap_or(pass.alarm.now));
+    if let (Some(since), Some(fallback)) = (memory.blind_since, pass.rule.on_unknown)
+        && pods < fallback.replicas
+        && !pass.alarm.is_before(since + fallback.after)
+    {
+        pods = pass.because(fallback.replicas, Reason::OnUnknown { pods: fallback.replicas, after: fallback.after });
+    }
+    Demand { pods, known_pods, whole }
+}
+
+fn for_queues(pass: &mut Pass<'_>, tally: &Tally) -> u32 {
+    let Some(first) = pass.rule.queues.first() else { return 0 };
+    if pass.current == 0 && tally.work > 0.0 && tally.work <= pass.rule.activate_above {
+        return pass.because(0, Reason::BelowActivation { work: tally.work });
+    }
+    let (QueueSelector::Name(listed) | QueueSelector::Pattern(listed)) = &first.selector;
+    let queue = match &tally.heaviest {
+        Some((heaviest, _)) => heaviest,
+        None if tally.blind => return 0,
+        None => listed,
+    };
+    // A blocked pod serves no waiting message, so those need pods beside it.
+    let per_message = if tally.work > 0.0 { tally.pods / tally.work } else { 0.0 };
+    let beside_blocked = tally.workers.blocked.saturating_add(pass.round(tally.waiting * per_message));
+    let pods = pass.round(tally.pods).max(if tally.workers.blocked > 0 { beside_blocked } else { 0 });
+    let reason = Reason::Work {
+        pods,
+        work: tally.work,
+        queue: queue.clone(),
+        other_queues: tally.queues_read.saturating_sub(1),
+    };
+    pass.decision.reasons.insert(0, reason);
+    pods
+}
+
+/// Spare pods go on top of the known work only. On top of a held count they would grow it in every pass.
+pub fn add_spare(pass: &mut Pass<'_>, demand: &Demand) -> u32 {
+    let pods = demand.known_pods.saturating_add(pass.rule.spare);
+    if pods > demand.pods { pass.because(pods, Reason::Spare { pods, spare: pass.rule.spare }) } else { demand.pods }
+}

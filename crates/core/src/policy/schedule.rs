@@ -1,0 +1,62 @@
+//! The `min` that a rule's schedules ask for.
+//!
+//! A schedule starts and ends at the first moment when the zone's clock shows that time or a later one. So it runs once
+//! when clocks go back, and a time that they skip takes effect as they jump.
+
+use std::time::Duration;
+
+use jiff::civil::Date;
+use jiff::tz::{AmbiguousOffset, TimeZone};
+
+use crate::Time;
+use crate::rule::{Schedule, TimeOfDay};
+use crate::time::Alarm;
+
+/// Shorter than any day, so that looking one day ahead finds every start.
+const LOOK_AGAIN_WITHIN: Duration = Duration::from_secs(12 * 3600);
+
+/// Zone arithmetic is slow, so it is done only when a schedule starts or ends.
+#[derive(Debug, Default)]
+pub struct Memory {
+    min: u32,
+    valid_until: Option<Time>,
+}
+
+impl Memory {
+    pub fn min(&mut self, schedules: &[Schedule], alarm: &mut Alarm) -> u32 {
+        if schedules.is_empty() || self.valid_until.is_some_and(|until| alarm.is_before(until)) {
+            return self.min;
+        }
+        let mut next_change = Alarm { now: alarm.now, next: alarm.now + LOOK_AGAIN_WITHIN };
+        self.min = 0;
+        for schedule in schedules {
+            let today = schedule.zone.to_datetime(alarm.now.timestamp()).date();
+            let days = [today.yesterday().ok(), Some(today), today.tomorrow().ok()];
+            for (start, end) in days.into_iter().filter_map(|day| run_on(schedule, day?)) {
+                if !next_change.is_before(start) && next_change.is_before(end) {
+                    self.min = self.min.max(schedule.min);
+                }
+            }
+        }
+        self.valid_until = Some(next_change.next);
+        alarm.is_before(next_change.next);
+        self.min
+    }
+}
+
+/// The run that starts on `day`, if there is one.
+fn run_on(schedule: &Schedule, day: Date) -> Option<(Time, Time)> {
+    if !schedule.days[usize::try_from(day.weekday().to_monday_zero_offset()).ok()?] {
+        return None;
+    }
+    let last_day = if schedule.to > schedule.from { day } else { day.tomorrow().ok()? };
+    Some((first_moment(&schedule.zone, day, schedule.from)?, first_moment(&schedule.zone, last_day, schedule.to)?))
+}
+
+fn first_moment(zone: &TimeZone, day: Date, time: TimeOfDay) -> Option<Time> {
+    let on_the_clock = day.at(0, 0, 0, 0).checked_add(Duration::from_secs(u64::from(time.0) * 60)).ok()?;
+    let candidates = zone.to_ambiguous_timestamp(on_the_clock);
+    let skipped = matches!(candidates.offset(), AmbiguousOffset::Gap { .. });
+    let earlier = candidates.earlier().ok()?;
+    Some(if skipped { zone.following(earlier).next()?.timestamp() } else { earlier }.into())
+}

@@ -1,0 +1,160 @@
+//! Deals each queue's work out to the consumers that list it: all of it, and each message once.
+//!
+//! A shared queue is split by `share`, and what one consumer has no room for spills over to the others. Queues with one
+//! consumer are dealt first, since they decide how much room is left.
+
+use super::work::{self, Tally, Work};
+use super::{Consumer, World};
+use crate::fleet::links::{Listing, Queue};
+use crate::reading::{Depth, Unknown, UnknownKind};
+use crate::reason::KeepOne;
+use crate::rule::{Combine, Empty, QueueRule, QueueSelector};
+use crate::time::Alarm;
+use crate::{Name, Reason};
+
+/// A pattern can match thousands of queues. The first few say enough.
+const MOST_QUEUE_REASONS: usize = 3;
+
+pub fn deal(consumers: &mut [Consumer], queues: &mut [Queue], world: &World<'_>, alarm: &mut Alarm) {
+    for consumer in consumers.iter_mut() {
+        prepare(consumer, queues, world, alarm);
+    }
+    for shared in [false, true] {
+        for queue in queues.iter().filter(|queue| (queue.listings.len() > 1) == shared) {
+            let gauge = world.gauges.get(queue.gauge);
+            alarm.is_before(gauge.fresh_until());
+            match (gauge.depth(queue.position, alarm.now), queue.listings.as_slice()) {
+                (Ok(depth), &[only]) => add(&mut consumers[only.consumer], only, queue, depth, work::of(queue, depth)),
+                (Ok(depth), _) => split(consumers, queue, depth, world),
+                (Err(unknown), listings) => {
+                    for listing in listings {
+                        add_unknown(&mut consumers[listing.consumer], listing.entry, "queue", &queue.name, unknown);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Notes the patterns that could not be listed, and the deferred tasks that the workers hold.
+fn prepare(consumer: &mut Consumer, queues: &mut [Queue], world: &World<'_>, alarm: &mut Alarm) {
+    consumer.tally.partitions = (!consumer.links.queues.is_empty()).then_some(0);
+    for entry in 0..consumer.rule.queues.len() {
+        let QueueSelector::Pattern(pattern) = &consumer.rule.queues[entry].selector else { continue };
+        let gauge = world.gauges.get(consumer.links.queue_gauges[entry]);
+        alarm.is_before(gauge.fresh_until());
+        if let Err(unknown) = gauge.reading(alarm.now) {
+            add_unknown(consumer, entry, "pattern", &pattern.clone(), unknown);
+        }
+    }
+    let mut deferred = f64::from(consumer.tally.workers.deferred);
+    if deferred > 0.0 {
+        consumer.tally.keep_one = Some(KeepOne::DeferredTasks);
+        for &(queue, _) in &consumer.links.queues {
+            let queue = &mut queues[queue];
+            if let Ok(depth) = world.gauges.get(queue.gauge).depth(queue.position, alarm.now) {
+                work::book_deferred(queue, depth, &mut deferred);
+            }
+        }
+    }
+}
+
+fn threshold(entry: &QueueRule) -> f64 {
+    entry.threshold.unwrap_or(1.0)
+}
+
+fn add(consumer: &mut Consumer, listing: Listing, queue: &Queue, depth: &Depth, work: Work) {
+    let tally = &mut consumer.tally;
+    let pods = work.total / threshold(&consumer.rule.queues[listing.entry]);
+    tally.queues_read += 1;
+    tally.work += work.total;
+    tally.waiting += work.waiting;
+    tally.pods = match consumer.rule.combine {
+        Combine::Sum => tally.pods + pods,
+        Combine::Max => tally.pods.max(pods),
+    };
+    if tally.heaviest.as_ref().is_none_or(|(_, most)| pods > *most) {
+        tally.heaviest = Some((queue.name.clone(), pods));
+    }
+    // The default assignor gives a pod the same partition of every topic, so the largest topic sets the cap.
+    tally.partitions = tally
+        .partitions
+        .zip(depth.partitions)
+        .map(|(so_far, partitions)| (so_far + partitions.with_work).min(so_far.max(partitions.total)));
+    if depth.needs_a_pod {
+        tally.keep_one = Some(KeepOne::NoCommit);
+    } else if depth.deferred.is_some_and(|deferred| deferred > 0.0) {
+        tally.keep_one = Some(KeepOne::DeferredTasks);
+    }
+    if work.partial {
+        tally.partial = true;
+        note(consumer, || Reason::ReadyOnly { queue: queue.name.clone() });
+    }
+}
+
+fn add_unknown(consumer: &mut Consumer, entry: usize, what: &'static str, name: &Name, unknown: &Unknown) {
+    match unknown.kind {
+        UnknownKind::Empty if consumer.rule.queues[entry].empty == Empty::Zero => return,
+        UnknownKind::Missing => consumer.tally.keep_one = Some(KeepOne::MissingQueue),
+        UnknownKind::Empty | UnknownKind::Failed => {}
+    }
+    consumer.tally.blind = true;
+    note(consumer, || Reason::Unknown { what, name: name.clone(), cause: unknown.detail.clone() });
+}
+
+fn note(consumer: &mut Consumer, reason: impl FnOnce() -> Reason) {
+    if consumer.decision.reasons.len() < MOST_QUEUE_REASONS {
+        consumer.decision.reasons.push(reason());
+    }
+}
+
+fn split(consumers: &mut [Consumer], queue: &Queue, depth: &Depth, world: &World<'_>) {
+    let work = work::of(queue, depth);
+    let takers: Vec<_> =
+        queue.listings.iter().map(|listing| taker(&consumers[listing.consumer], listing, world)).collect();
+    // A consumer that cannot see all its own work may be taking more than it has room for, and the others too little.
+    let unsure = |tally: &Tally| tally.blind || tally.partial;
+    let in_doubt = work.total > 0.0 && queue.listings.iter().any(|listing| unsure(&consumers[listing.consumer].tally));
+    for (&listing, part) in queue.listings.iter().zip(spill(work.total, &takers)) {
+        let consumer = &mut consumers[listing.consumer];
+        let waiting = if part > 0.0 { work.waiting * part / work.total } else { 0.0 };
+        add(consumer, listing, queue, depth, Work { total: part, waiting, ..work });
+        consumer.tally.partial |= in_doubt;
+        if work.total > 0.0 {
+            note(consumer, || Reason::Share { queue: queue.name.clone(), part, work: work.total });
+        }
+    }
+}
+
+struct Taker {
+    share: f64,
+    /// Work that it can still take.
+    room: f64,
+}
+
+fn taker(consumer: &Consumer, listing: &Listing, world: &World<'_>) -> Taker {
+    let entry = &consumer.rule.queues[listing.entry];
+    let can_grow = consumer.bounds.paused.is_none() && world.workloads[consumer.workload].visible().is_some();
+    let taken = if consumer.rule.combine == Combine::Sum { consumer.tally.pods } else { 0.0 };
+    let pods = if can_grow { (f64::from(consumer.bounds.max) - taken).max(0.0) } else { 0.0 };
+    Taker { share: entry.share, room: pods * threshold(entry) }
+}
+
+/// Splits `work` by share, up to each taker's room. What nobody has room for is split by share too, so that each
+/// consumer's reason still says how much it would want.
+fn spill(work: f64, takers: &[Taker]) -> Vec<f64> {
+    let mut soonest_full: Vec<_> = takers.iter().enumerate().collect();
+    soonest_full.sort_by(|(_, a), (_, b)| (a.room / a.share).total_cmp(&(b.room / b.share)));
+    let all_shares: f64 = takers.iter().map(|taker| taker.share).sum();
+    let (mut left, mut shares_left) = (work, all_shares);
+    let mut parts = vec![0.0; takers.len()];
+    for (at, taker) in soonest_full {
+        parts[at] = (left * (taker.share / shares_left.max(taker.share))).min(taker.room);
+        left -= parts[at];
+        shares_left -= taker.share;
+    }
+    if left > work * 1e-12 {
+        parts.iter_mut().zip(takers).for_each(|(part, taker)| *part += left * taker.share / all_shares);
+    }
+    parts
+}

@@ -1,0 +1,140 @@
+//! What counts as work: ready + max(unacknowledged, what the workers say they run or hold), without tasks due later.
+
+use std::time::Duration;
+
+use super::Consumer;
+use crate::drain::Tracked;
+use crate::fleet::links::Queue;
+use crate::reading::{Depth, InFlight};
+use crate::reason::KeepOne;
+use crate::time::Alarm;
+use crate::{Name, Time};
+
+/// One lost reply should not make a pod's tasks vanish, but neither should a dead worker hold other pods for ever.
+const TRUST_LAST_REPORT: Duration = Duration::from_secs(10);
+/// An idle worker takes a waiting message in milliseconds, unless something stops it.
+const CLOGGED_AFTER: Duration = Duration::from_secs(3);
+
+/// One consumer's queues, added up.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub work: f64,
+    /// The part of `work` that no worker has taken.
+    pub waiting: f64,
+    /// Work over thresholds, not yet rounded.
+    pub pods: f64,
+    pub queues_read: u32,
+    /// The queue that asks for most, and how much.
+    pub heaviest: Option<(Name, f64)>,
+    /// The pods that partitions can feed, if every queue has partitions.
+    pub partitions: Option<u32>,
+    /// Some reading is unknown.
+    pub blind: bool,
+    /// Some reading is only a lower bound.
+    pub partial: bool,
+    pub keep_one: Option<KeepOne>,
+    pub workers: Heard,
+}
+
+/// What one consumer's workers said.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Heard {
+    pub load: u32,
+    pub deferred: u32,
+    /// Pods that cannot take a waiting message, though they show no task.
+    pub blocked: u32,
+}
+
+#[derive(Debug, Default)]
+pub struct Memory {
+    /// Since when messages have waited beside an idle pod that holds deferred tasks.
+    clogged_since: Option<Time>,
+    /// Deferred tasks use up this consumer's prefetch, as they do with Kombu 5.7 on RabbitMQ 4. Their pods are then
+    /// no capacity, and removing one only sends its tasks back to the queue to wake another.
+    deferred_tasks_clog: bool,
+}
+
+/// Starts a consumer's tally, and books what its workers hold on the queues that it came from.
+pub fn hear_workers(consumer: &mut Consumer, tracked: &Tracked, queues: &mut [Queue], alarm: &mut Alarm) {
+    let work_waited = consumer.tally.waiting > 0.0;
+    consumer.tally = Tally::default();
+    let linked = &consumer.links.queues;
+    if consumer.rule.workers.is_none() {
+        linked.iter().for_each(|&(queue, _)| queues[queue].at_workers.partial = true);
+        return;
+    }
+    let (mut heard, mut holders, mut placed, mut partial) = (Heard::default(), 0_u32, 0_u32, false);
+    for pod in tracked.pods.iter().filter(|pod| pod.runs()) {
+        partial |= pod.answer().is_none();
+        let Some(report) = pod.report() else { continue };
+        heard.deferred = heard.deferred.saturating_add(report.deferred);
+        if pod.pod.terminating {
+            continue;
+        }
+        // A busy solo worker does not answer, so one that has fallen silent is taken to be working.
+        let silent_since = pod.silence().map(|(_, since)| since);
+        let trusted = silent_since.is_none_or(|since| alarm.is_before(since + TRUST_LAST_REPORT));
+        heard.blocked += u32::from(silent_since.is_some() && (!trusted || report.load() == 0));
+        if !trusted {
+            continue;
+        }
+        heard.load = heard.load.saturating_add(report.load());
+        holders += u32::from(report.deferred > 0 && report.load() == 0 && pod.fence().is_none());
+        for (name, tasks) in report.by_queue.iter().filter(|_| linked.len() > 1) {
+            if let Some(&(queue, _)) = linked.iter().find(|&&(queue, _)| queues[queue].name == *name) {
+                queues[queue].at_workers.load += f64::from(*tasks);
+                placed = placed.saturating_add(*tasks);
+            }
+        }
+    }
+    heard.blocked *= u32::from(work_waited);
+    heard.blocked += consumer.memory.work.clogged(holders, heard.deferred, work_waited, alarm);
+    linked.iter().for_each(|&(queue, _)| queues[queue].at_workers.partial |= partial);
+    if let Some(&(first, _)) = linked.first() {
+        queues[first].at_workers.load += f64::from(heard.load.saturating_sub(placed));
+    }
+    consumer.tally.workers = heard;
+}
+
+impl Memory {
+    /// How many of the idle pods that hold deferred tasks are blocked by them.
+    fn clogged(&mut self, holders: u32, deferred: u32, work_waits: bool, alarm: &mut Alarm) -> u32 {
+        self.clogged_since = (holders > 0 && work_waits).then(|| self.clogged_since.unwrap_or(alarm.now));
+        let clogged = self.clogged_since.is_some_and(|since| !alarm.is_before(since + CLOGGED_AFTER));
+        self.deferred_tasks_clog = deferred > 0 && (self.deferred_tasks_clog || clogged);
+        if self.deferred_tasks_clog { holders } else { 0 }
+    }
+}
+
+/// One queue's work.
+#[derive(Clone, Copy, Debug)]
+pub struct Work {
+    pub total: f64,
+    pub waiting: f64,
+    /// Neither the source nor the workers show all that is being worked on.
+    pub partial: bool,
+}
+
+pub fn of(queue: &Queue, depth: &Depth) -> Work {
+    let (ready, workers) = (depth.ready, queue.at_workers);
+    let (total, partial) = match depth.in_flight {
+        _ if queue.counts_ready_only => (ready, false),
+        InFlight::Counted(in_flight) => (ready + (in_flight - workers.deferred).max(workers.load), false),
+        InFlight::Included => {
+            let waiting = (ready - workers.load).max(0.0);
+            return Work { total: ready.max(workers.load), waiting, partial: false };
+        }
+        InFlight::Unseen => (ready + workers.load, workers.partial),
+    };
+    Work { total, waiting: ready, partial }
+}
+
+/// Where the source cannot tell deferred tasks from running ones, takes those that workers report off its counts:
+/// from each of the consumer's queues, as many as it has in flight that no worker is running.
+pub fn book_deferred(queue: &mut Queue, depth: &Depth, unbooked: &mut f64) {
+    if let (InFlight::Counted(in_flight), None) = (depth.in_flight, depth.deferred) {
+        let booked = (in_flight - queue.at_workers.load - queue.at_workers.deferred).clamp(0.0, *unbooked);
+        queue.at_workers.deferred += booked;
+        *unbooked -= booked;
+    }
+}
