@@ -1,1 +1,27 @@
-//! Watches and scales Kubernetes workloads.
+//! Kubernetes, as the core sees it: a [`Watch`] turns objects into workloads and pods, and a [`Writer`] carries out writes.
+//!
+//! `kube` supplies the connection and its credentials. Requests and types are our own, because we need few fields of
+//! very many objects, a deadline on every call, and writes that are never retried behind our back.
+
+mod api;
+mod connect;
+mod inspect;
+mod kind;
+mod lease;
+mod marks;
+mod notes;
+mod objects;
+mod overrides;
+mod quantity;
+mod selector;
+mod task;
+mod watch;
+mod write;
+
+pub use api::ApiError;
+pub use connect::{Access, Cluster, ConnectError};
+pub use inspect::{Permission, PodTemplate, ProbeFacts};
+pub use kind::{TargetError, check_name};
+pub use lease::{Candidate, Holder, Leadership};
+pub use watch::{Update, Watch};
+pub use write::Writer;

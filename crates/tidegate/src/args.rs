@@ -1,4 +1,5 @@
 //! Groups of flags that several commands share.
 
+pub mod cluster;
 pub mod output;
 pub mod sources;

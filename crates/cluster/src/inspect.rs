@@ -1,0 +1,161 @@
+//! One-off questions to the cluster, for `doctor` and `import`.
+
+use std::fmt;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use http::StatusCode;
+use serde_json::{Value, json};
+use tidegate_core::Name;
+use tidegate_core::workload::WorkloadId;
+
+use crate::Cluster;
+use crate::api::{ApiError, Request, Shape};
+use crate::kind::{Kind, Resource, TargetError, about, check_name};
+
+/// Something that Tidegate needs to be allowed to do.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Permission {
+    pub namespace: Name,
+    pub group: Name,
+    /// As a Role names it, such as `deployments/scale`.
+    pub resource: Name,
+    pub verb: &'static str,
+    /// What it is for, such as `to scale`.
+    pub purpose: &'static str,
+    name: Option<Name>,
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { namespace, group, resource, verb, purpose, .. } = self;
+        write!(f, "{verb} {resource} (API group {group:?}) in namespace {namespace}, {purpose}")
+    }
+}
+
+/// What a workload's pod template says about stopping and probing its pods.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodTemplate {
+    pub grace_period: Duration,
+    pub probes: Vec<ProbeFacts>,
+    /// The whole `spec`, for what is not picked out above. It may hold secrets.
+    pub spec: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProbeFacts {
+    pub container: String,
+    /// `liveness` or `readiness`.
+    pub role: &'static str,
+    /// Empty unless it runs a command.
+    pub command: Vec<String>,
+    pub timeout: Duration,
+}
+
+impl Cluster {
+    /// What these credentials lack to scale the workloads (each with whether it needs usage), and to hold the Lease.
+    /// A kind that the cluster does not know is passed over: the watch reports that.
+    pub async fn missing_permissions(
+        &self,
+        workloads: &[(WorkloadId, bool)],
+        lease: Option<&str>,
+    ) -> Result<Vec<Permission>, ApiError> {
+        let mut needed = std::collections::BTreeSet::new();
+        let mut need =
+            |namespace: &Name, of: &Resource, suffix, verbs: &[&'static str], purpose, name: Option<&str>| {
+                needed.extend(verbs.iter().map(|verb| Permission {
+                    namespace: namespace.clone(),
+                    group: of.group().into(),
+                    resource: format!("{}{suffix}", of.plural).into(),
+                    verb,
+                    purpose,
+                    name: name.map(Name::from),
+                }));
+            };
+        for (WorkloadId { namespace, target }, needs_usage) in workloads {
+            let resource = match self.discovery.resource(&Kind::of(target)).await {
+                Ok(resource) => resource,
+                Err(TargetError::Api(error)) => return Err(error),
+                Err(_) => continue,
+            };
+            need(namespace, &resource, "", &["list", "watch"], "to see workloads", None);
+            need(namespace, &resource, "", &["get", "patch"], "to keep pauses and scale-ins on them", None);
+            need(namespace, &resource, "/scale", &["get", "patch"], "to scale", None);
+            need(namespace, &Resource::pods(), "", &["list", "watch"], "to see pods", None);
+            need(namespace, &Resource::pods(), "", &["get", "patch"], "to choose the pods that go", None);
+            need(namespace, &Resource::events(), "", &["create"], "to record changes", None);
+            for rivals in [Resource::hpas(), Resource::scaled_objects()] {
+                need(namespace, &rivals, "", &["list", "watch"], "to notice other autoscalers", None);
+            }
+            if *needs_usage {
+                need(namespace, &Resource::pod_metrics(), "", &["list"], "to read CPU and memory", None);
+            }
+        }
+        if lease.is_some() {
+            need(self.namespace(), &Resource::leases(), "", &["create"], "to elect a leader", None);
+            need(self.namespace(), &Resource::leases(), "", &["get", "patch"], "to elect a leader", lease);
+        }
+        let denied = stream::iter(needed).map(|permission| self.if_denied(permission)).buffered(8);
+        Ok(denied.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+    }
+
+    async fn if_denied(&self, permission: Permission) -> Result<Option<Permission>, ApiError> {
+        let Permission { namespace, group, resource, verb, name, .. } = &permission;
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        let review = json!({"spec": {"resourceAttributes": {
+            "namespace": namespace, "group": group, "resource": resource, "subresource": subresource,
+            "verb": verb, "name": name,
+        }}});
+        let path = Resource::new("authorization.k8s.io/v1", "selfsubjectaccessreviews").collection(None);
+        let answer: Value = self.api.call(Request::create(path, &review)).await?;
+        Ok((answer["status"]["allowed"] != true).then_some(permission))
+    }
+
+    /// `None` for a kind that keeps no pod template at `spec.template`.
+    pub async fn template(&self, id: &WorkloadId) -> Result<Option<PodTemplate>, TargetError> {
+        let object: Value = self.api.call(Request::get(self.discovery.path(id).await?)).await.map_err(about(id))?;
+        let spec = &object["spec"]["template"]["spec"];
+        let Some(containers) = spec["containers"].as_array() else { return Ok(None) };
+        let seconds = |value: &Value, default| Duration::from_secs(value.as_u64().unwrap_or(default));
+        let mut probes = Vec::new();
+        for container in containers {
+            for role in ["liveness", "readiness"] {
+                let Some(probe) = container.get(format!("{role}Probe")) else { continue };
+                probes.push(ProbeFacts {
+                    container: container["name"].as_str().unwrap_or_default().to_owned(),
+                    role,
+                    command: serde_json::from_value(probe["exec"]["command"].clone()).unwrap_or_default(),
+                    timeout: seconds(&probe["timeoutSeconds"], 1),
+                });
+            }
+        }
+        let grace_period = seconds(&spec["terminationGracePeriodSeconds"], 30);
+        Ok(Some(PodTemplate { grace_period, probes, spec: spec.clone() }))
+    }
+
+    /// The HorizontalPodAutoscalers and ScaledObjects of one namespace, or of all, as manifests.
+    pub async fn autoscalers(&self, namespace: Option<&str>) -> Result<Vec<Value>, TargetError> {
+        namespace.map_or(Ok(()), check_name)?;
+        let mut manifests = Vec::new();
+        for (resource, kind) in
+            [(Resource::hpas(), "HorizontalPodAutoscaler"), (Resource::scaled_objects(), "ScaledObject")]
+        {
+            let path = resource.collection(namespace);
+            let mut pages = self.api.pages(&path, Shape::Whole);
+            loop {
+                let page: Vec<serde_json::Map<String, Value>> = match pages.next().await {
+                    Ok(Some(page)) => page,
+                    Err(error) if !error.is(StatusCode::NOT_FOUND) => return Err(error.into()),
+                    _ => break,
+                };
+                // The items of a built-in list do not say what they are.
+                manifests.extend(page.into_iter().map(|mut item| {
+                    item.insert("apiVersion".to_owned(), json!(resource.api_version));
+                    item.insert("kind".to_owned(), kind.into());
+                    Value::Object(item)
+                }));
+            }
+        }
+        Ok(manifests)
+    }
+}

@@ -1,0 +1,242 @@
+//! Keeps a view of the workloads that rules name, and reports each one when it changes.
+//!
+//! One list-and-watch for each kind of object feeds small records, of all objects in the allowed namespaces: a new
+//! rule then needs no request. A change marks the workloads that it touches, and [`Watch::next`] reports each of those
+//! once, however much happened to it in between.
+
+mod feed;
+mod feeds;
+mod namespace;
+mod rivals;
+mod scale;
+mod usage;
+
+use std::collections::{HashMap, HashSet};
+
+use tidegate_core::Name;
+use tidegate_core::rule::Target;
+use tidegate_core::workload::{Pod, PodUsage, Workload, WorkloadId};
+use tokio::sync::mpsc;
+
+use self::feed::{Event, FeedId};
+use self::feeds::Feeds;
+use self::namespace::Namespace;
+use self::scale::Scales;
+use self::usage::Usage;
+use crate::Cluster;
+use crate::kind::{TargetError, check_name, is_built_in};
+use crate::objects::Record;
+
+/// An `Err` says why the workload cannot be seen, and how to mend that.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Update {
+    /// A wanted workload; or one that is not, for as long as its pods carry notes.
+    Workload(WorkloadId, Result<(Workload, Vec<Pod>), Name>),
+    /// Follows the workload's update, where usage is wanted. Pods without a sample are left out.
+    Usage(WorkloadId, Result<Vec<PodUsage>, Name>),
+    /// A workload that is not wanted has no notes left, and will not be reported again.
+    Forgotten(WorkloadId),
+}
+
+/// What the background tasks tell the watch.
+enum Message {
+    Feed(FeedId, Event),
+    Scale(WorkloadId, scale::Answer),
+    Usage(Name, usage::Samples),
+}
+
+/// How many messages may wait. Beyond that the tasks stop reading, so memory stays flat while the loop is busy.
+const BACKLOG: usize = 256;
+
+pub struct Watch {
+    messages: mpsc::Receiver<Message>,
+    allowed: HashSet<Name>,
+    feeds: Feeds,
+    scales: Scales,
+    usage: Usage,
+    namespaces: HashMap<Name, Namespace>,
+    /// The namespaces that have changed since the last report.
+    touched: HashSet<Name>,
+    refusals: Vec<Update>,
+}
+
+impl Cluster {
+    /// `allowed` are the only namespaces to look at; if empty, all that RBAC allows. Nothing is read until the first
+    /// [`Watch::want`].
+    pub fn watch(&self, allowed: &[Name]) -> Watch {
+        let (sender, messages) = mpsc::channel(BACKLOG);
+        Watch {
+            messages,
+            allowed: allowed.iter().cloned().collect(),
+            feeds: Feeds::new(self.clone(), allowed, sender.clone()),
+            scales: Scales::new(self.clone(), sender.clone()),
+            usage: Usage::new(self.api.clone(), sender),
+            namespaces: HashMap::new(),
+            touched: HashSet::new(),
+            refusals: Vec::new(),
+        }
+    }
+}
+
+impl Watch {
+    /// Replaces the wanted workloads, each with whether its pods' usage is needed. Every one of them is reported anew.
+    pub fn want(&mut self, workloads: impl IntoIterator<Item = (WorkloadId, bool)>) {
+        let mut wanted: HashMap<Name, HashSet<Target>> = HashMap::new();
+        let mut sampled = HashSet::new();
+        self.refusals.clear();
+        for (id, needs_usage) in workloads {
+            if let Err(why) = self.admit(&id) {
+                self.refusals.push(Update::Workload(id, Err(why.into())));
+                continue;
+            }
+            if needs_usage {
+                sampled.insert(id.clone());
+            }
+            self.namespaces.entry(id.namespace.clone()).or_default();
+            wanted.entry(id.namespace).or_default().insert(id.target);
+        }
+        self.scales.retain(|id| wanted.get(&id.namespace).is_some_and(|targets| targets.contains(&id.target)));
+        self.usage.want(sampled);
+        for (name, namespace) in &mut self.namespaces {
+            namespace.want(wanted.remove(name).unwrap_or_default());
+            self.touched.insert(name.clone());
+        }
+        self.align_feeds();
+        self.feeds.look_for_keda();
+    }
+
+    /// Waits until there is something to report. It is safe to cancel.
+    pub async fn next(&mut self) -> Vec<Update> {
+        loop {
+            for _ in 0..BACKLOG {
+                let Ok(message) = self.messages.try_recv() else { break };
+                self.take_in(message);
+            }
+            let updates = self.report();
+            if !updates.is_empty() {
+                return updates;
+            }
+            // We hold senders ourselves, so the channel never closes.
+            if let Some(message) = self.messages.recv().await {
+                self.take_in(message);
+            }
+        }
+    }
+
+    fn allows(&self, namespace: &str) -> bool {
+        self.allowed.is_empty() || self.allowed.contains(namespace)
+    }
+
+    fn admit(&self, id: &WorkloadId) -> Result<(), String> {
+        check_name(&id.namespace).and_then(|()| check_name(&id.target.name)).map_err(|error| error.to_string())?;
+        let outside =
+            || format!("namespace {} is not allowed; add it to `namespaces`, or correct the rule", id.namespace);
+        self.allows(&id.namespace).then_some(()).ok_or_else(outside)
+    }
+
+    fn align_feeds(&mut self) {
+        let followed = self.namespaces.iter().flat_map(|(name, it)| it.followed().map(move |target| (name, target)));
+        for stopped in self.feeds.align(followed) {
+            self.each_in_scope(&stopped, |namespace| namespace.sweep(&stopped.subject, None));
+        }
+    }
+
+    fn each_in_scope(&mut self, feed: &FeedId, mut change: impl FnMut(&mut Namespace)) {
+        for (name, namespace) in &mut self.namespaces {
+            if feed.namespace.as_ref().is_none_or(|scope| scope == name) {
+                change(namespace);
+                self.touched.insert(name.clone());
+            }
+        }
+    }
+
+    fn touch(&mut self, namespace: &Name) -> &mut Namespace {
+        self.touched.insert(namespace.clone());
+        self.namespaces.entry(namespace.clone()).or_default()
+    }
+
+    fn take_in(&mut self, message: Message) {
+        match message {
+            Message::Feed(feed, event) => self.take_event(&feed, event),
+            Message::Scale(id, answer) => {
+                if let Some(selector) = self.scales.take_in(&id, answer) {
+                    self.touch(&id.namespace).select(&id.target, Some(&selector));
+                }
+                self.touch(&id.namespace).mark(id.target);
+            }
+            Message::Usage(namespace, samples) => {
+                for target in self.usage.take_in(&namespace, samples) {
+                    self.touch(&namespace).mark(target);
+                }
+            }
+        }
+    }
+
+    fn take_event(&mut self, feed: &FeedId, event: Event) {
+        let Some(listing) = self.feeds.listing(feed) else { return };
+        match event {
+            Event::Changes(changes) => {
+                for change in changes {
+                    if !self.allows(&change.namespace) {
+                        continue;
+                    }
+                    let namespace = self.touch(&change.namespace);
+                    let by_keda = matches!(&change.record, Some(Record::Rival(rival)) if rival.made_by_keda);
+                    if namespace.put(&feed.subject, change.name, change.record, listing) && by_keda {
+                        self.feeds.look_for_keda();
+                    }
+                }
+            }
+            Event::Listed => self.each_in_scope(feed, |namespace| namespace.sweep(&feed.subject, Some(listing))),
+            Event::Health(health) => {
+                if self.feeds.set_health(feed, health) {
+                    self.align_feeds();
+                }
+                self.each_in_scope(feed, Namespace::mark_all);
+            }
+        }
+    }
+
+    fn report(&mut self) -> Vec<Update> {
+        let mut updates = std::mem::take(&mut self.refusals);
+        let mut followed_changed = false;
+        for name in std::mem::take(&mut self.touched) {
+            let Some(mut namespace) = self.namespaces.remove(&name) else { continue };
+            let marked = namespace.take_marked();
+            followed_changed |= marked.followed_changed;
+            let id = |target| WorkloadId { namespace: name.clone(), target };
+            updates.extend(marked.forgotten.into_iter().map(|target| Update::Forgotten(id(target))));
+            for id in marked.followed.into_iter().map(id) {
+                let Some(view) = self.view(&namespace, &id).transpose() else { continue };
+                let usage = view.is_ok().then(|| self.usage.of(&id, namespace.pods_of(&id.target))).flatten();
+                updates.push(Update::Workload(id.clone(), view));
+                updates.extend(usage.map(|usage| Update::Usage(id, usage)));
+            }
+            if !namespace.is_empty() {
+                self.namespaces.insert(name, namespace);
+            }
+        }
+        if followed_changed {
+            self.align_feeds();
+        }
+        updates
+    }
+
+    /// `None` while a part of the view is still being read.
+    fn view(&mut self, namespace: &Namespace, id: &WorkloadId) -> Result<Option<(Workload, Vec<Pod>)>, Name> {
+        if !self.feeds.is_synced(id)? {
+            return Ok(None);
+        }
+        let record = namespace.workload(&id.target).ok_or_else(|| TargetError::Missing(id.clone()).to_string())?;
+        if record.deleting {
+            return Err(format!("{id} is being deleted; delete its rule too, unless it will be created again").into());
+        }
+        let mut workload = record.workload.clone();
+        if !is_built_in(&id.target) {
+            let Some(replicas) = self.scales.replicas(id, &workload.version)? else { return Ok(None) };
+            workload.replicas = replicas;
+        }
+        workload.rivals = namespace.rivals_of(&id.target);
+        Ok(Some((workload, namespace.pods_of(&id.target).map(|record| record.pod.clone()).collect())))
+    }
+}

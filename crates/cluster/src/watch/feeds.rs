@@ -1,0 +1,151 @@
+//! Which lists-and-watches run, and whether a workload's are in step with the cluster.
+//!
+//! Each kind of object is watched once, across all namespaces. Only where RBAC forbids that, or a few namespaces are
+//! all that is allowed, is there one watch for each namespace in use.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use tidegate_core::Name;
+use tidegate_core::rule::Target;
+use tidegate_core::workload::WorkloadId;
+use tokio::sync::{Notify, mpsc};
+
+use super::Message;
+use super::feed::{Feed, FeedId, Health, RivalKind, Subject};
+use crate::Cluster;
+use crate::kind::{DEPLOYMENT, Kind, STATEFUL_SET, is_built_in};
+use crate::task::Task;
+
+const FEW_NAMESPACES: usize = 4;
+
+type Key = (Subject, Option<Name>);
+
+struct Running {
+    serial: u32,
+    health: Health,
+    was_live: bool,
+    /// Stamps the records of its latest list, so that those from earlier ones can be swept.
+    listing: u32,
+    nudge: Arc<Notify>,
+    _task: Task,
+}
+
+pub struct Feeds {
+    cluster: Cluster,
+    messages: mpsc::Sender<Message>,
+    allowed: Vec<Name>,
+    /// What we may not watch across all namespaces.
+    narrowed: HashSet<Subject>,
+    running: HashMap<Key, Running>,
+    counter: u32,
+}
+
+/// How much a workload's view depends on a feed.
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    Always,
+    IfPermitted,
+    IfAvailable,
+}
+
+fn needs(target: &Target) -> impl Iterator<Item = (Subject, Need)> {
+    // A custom kind finds its pods by selector, and must know whose they could be instead.
+    let neighbours = [&DEPLOYMENT, &STATEFUL_SET].into_iter().filter(|_| !is_built_in(target));
+    [
+        (Subject::Workloads(Kind::of(target)), Need::Always),
+        (Subject::Pods, Need::Always),
+        (Subject::Rivals(RivalKind::HorizontalPodAutoscaler), Need::IfPermitted),
+        (Subject::Rivals(RivalKind::ScaledObject), Need::IfAvailable),
+    ]
+    .into_iter()
+    .chain(neighbours.map(|kind| (Subject::Workloads(Kind::clone(kind)), Need::IfPermitted)))
+}
+
+impl Feeds {
+    pub fn new(cluster: Cluster, allowed: &[Name], messages: mpsc::Sender<Message>) -> Self {
+        let (narrowed, running) = Default::default();
+        Self { cluster, messages, allowed: allowed.to_vec(), narrowed, running, counter: 0 }
+    }
+
+    fn key(&self, subject: Subject, namespace: &Name) -> Key {
+        let narrow = (1..=FEW_NAMESPACES).contains(&self.allowed.len()) || self.narrowed.contains(&subject);
+        (subject, narrow.then(|| namespace.clone()))
+    }
+
+    /// Starts the feeds that these workloads need, and stops the others, which it returns.
+    pub fn align<'a>(&mut self, followed: impl Iterator<Item = (&'a Name, &'a Target)>) -> Vec<FeedId> {
+        let kinds: HashMap<_, _> = followed.map(|(name, it)| ((name, &it.api_version, &it.kind), it)).collect();
+        let mut needed = HashSet::new();
+        for ((namespace, ..), target) in kinds {
+            needed.extend(needs(target).map(|(subject, _)| self.key(subject, namespace)));
+        }
+        // Pods are watched even where no rule is left, since they may still be fenced.
+        let home = std::slice::from_ref(self.cluster.namespace());
+        let everywhere = if self.allowed.is_empty() { home } else { &self.allowed };
+        needed.extend(everywhere.iter().map(|namespace| self.key(Subject::Pods, namespace)));
+
+        let stopped = self.running.extract_if(|key, _| !needed.remove(key));
+        let stopped =
+            stopped.map(|((subject, namespace), it)| FeedId { subject, namespace, serial: it.serial }).collect();
+        for key in needed {
+            self.start(key);
+        }
+        stopped
+    }
+
+    fn start(&mut self, key: Key) {
+        self.counter += 1;
+        let (serial, nudge) = (self.counter, Arc::new(Notify::new()));
+        let id = FeedId { subject: key.0.clone(), namespace: key.1.clone(), serial };
+        let feed = Feed { id, cluster: self.cluster.clone(), messages: self.messages.clone(), nudge: nudge.clone() };
+        let _task = Task::spawn(feed.run());
+        let running = Running { serial, health: Health::Listing, was_live: false, listing: serial, nudge, _task };
+        self.running.insert(key, running);
+    }
+
+    /// `None` if the feed has been stopped.
+    pub fn listing(&self, id: &FeedId) -> Option<u32> {
+        let running = self.running.get(&(id.subject.clone(), id.namespace.clone()))?;
+        (running.serial == id.serial).then_some(running.listing)
+    }
+
+    /// Returns whether the feeds must be aligned again.
+    pub fn set_health(&mut self, id: &FeedId, health: Health) -> bool {
+        let Some(running) = self.running.get_mut(&(id.subject.clone(), id.namespace.clone())) else { return false };
+        match &health {
+            Health::Listing => {
+                self.counter += 1;
+                running.listing = self.counter;
+            }
+            Health::Live => running.was_live = true,
+            Health::Forbidden(_) if id.namespace.is_none() && !running.was_live => {
+                return self.narrowed.insert(id.subject.clone());
+            }
+            Health::Forbidden(why) if id.subject == Subject::Rivals(RivalKind::HorizontalPodAutoscaler) => {
+                tracing::warn!(error = %why, "other autoscalers will go unnoticed");
+            }
+            Health::Forbidden(why) | Health::Broken(why) => tracing::debug!(error = %why, "a watch failed"),
+        }
+        running.health = health;
+        false
+    }
+
+    pub fn look_for_keda(&self) {
+        let absent = self.running.values().filter(|running| matches!(running.health, Health::Broken(_)));
+        absent.for_each(|running| running.nudge.notify_one());
+    }
+
+    pub fn is_synced(&self, id: &WorkloadId) -> Result<bool, Name> {
+        let mut synced = true;
+        for (subject, need) in needs(&id.target) {
+            match self.running.get(&self.key(subject, &id.namespace)).map(|running| &running.health) {
+                None | Some(Health::Listing) => synced = false,
+                Some(Health::Forbidden(why)) if need == Need::Always => return Err(why.clone()),
+                Some(Health::Broken(why)) if need != Need::IfAvailable => return Err(why.clone()),
+                Some(_) => {}
+            }
+        }
+        Ok(synced)
+    }
+}

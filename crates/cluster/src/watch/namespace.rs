@@ -1,0 +1,237 @@
+//! The records of one namespace, and which pods are whose.
+//!
+//! A pod belongs to the workload that made it, whatever other selectors match it. Selectors decide only where the pod
+//! does not name its workload: under a custom kind, or in a ReplicaSet that a renamed Deployment has adopted.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use tidegate_core::Name;
+use tidegate_core::rule::Target;
+use tidegate_core::workload::Notes;
+
+use super::feed::Subject;
+use super::rivals::Rivals;
+use crate::kind::{DEPLOYMENT, STATEFUL_SET, is_built_in};
+use crate::objects::Record;
+use crate::objects::pod::PodRecord;
+use crate::objects::workload::WorkloadRecord;
+use crate::selector::SelectorIndex;
+
+struct Listed<T> {
+    record: Box<T>,
+    listing: u32,
+}
+
+#[derive(Default)]
+pub struct Namespace {
+    pods: HashMap<Name, Listed<PodRecord>>,
+    workloads: HashMap<Target, Listed<WorkloadRecord>>,
+    rivals: Rivals,
+    /// Each pod under its parent, and under its adopter.
+    members: BTreeSet<(Target, Name)>,
+    adopters: HashMap<Name, Target>,
+    /// Of wanted workloads.
+    selectors: SelectorIndex,
+    selectors_changed: bool,
+    wanted: HashSet<Target>,
+    /// Not wanted, but with notes on their pods.
+    abandoned: HashSet<Target>,
+    marked: HashSet<Target>,
+}
+
+#[derive(Default)]
+pub struct Marked {
+    pub followed: Vec<Target>,
+    pub forgotten: Vec<Target>,
+    pub followed_changed: bool,
+}
+
+impl Namespace {
+    pub fn want(&mut self, wanted: HashSet<Target>) {
+        for target in std::mem::replace(&mut self.wanted, wanted) {
+            if !self.wanted.contains(&target) {
+                self.selectors_changed |= self.selectors.set(&target, None);
+                self.marked.insert(target);
+            }
+        }
+        for target in &self.wanted {
+            self.abandoned.remove(target);
+            if let Some(selector) = self.workloads.get(target).and_then(|it| it.record.selector.as_deref()) {
+                self.selectors_changed |= self.selectors.set(target, Some(selector));
+            }
+        }
+        self.mark_all();
+    }
+
+    pub fn select(&mut self, target: &Target, selector: Option<&str>) {
+        self.selectors_changed |= self.wanted.contains(target) && self.selectors.set(target, selector);
+    }
+
+    pub fn followed(&self) -> impl Iterator<Item = &Target> {
+        self.wanted.iter().chain(&self.abandoned)
+    }
+
+    pub fn mark(&mut self, target: Target) {
+        self.marked.insert(target);
+    }
+
+    pub fn mark_all(&mut self) {
+        self.marked.extend(self.wanted.iter().chain(&self.abandoned).cloned());
+    }
+
+    pub fn take_marked(&mut self) -> Marked {
+        if std::mem::take(&mut self.selectors_changed) {
+            self.pods.keys().cloned().collect::<Vec<_>>().iter().for_each(|pod| self.settle(pod));
+        }
+        let mut marked = Marked::default();
+        for target in std::mem::take(&mut self.marked) {
+            if self.wanted.contains(&target) {
+                marked.followed.push(target);
+            } else if is_built_in(&target) && self.pods_of(&target).any(|pod| self.is_left_with_notes(pod)) {
+                marked.followed_changed |= self.abandoned.insert(target.clone());
+                marked.followed.push(target);
+            } else if self.abandoned.remove(&target) {
+                marked.followed_changed = true;
+                marked.forgotten.push(target);
+            }
+        }
+        marked
+    }
+
+    fn is_left_with_notes(&self, record: &PodRecord) -> bool {
+        // The lowest cost alone may be the user's own doing, on a workload that was never ours.
+        record.annotated && record.pod.notes != Notes::default() && !self.adopters.contains_key(&record.pod.name)
+    }
+
+    pub fn workload(&self, target: &Target) -> Option<&WorkloadRecord> {
+        self.workloads.get(target).map(|listed| &*listed.record)
+    }
+
+    pub fn pods_of(&self, target: &Target) -> impl Iterator<Item = &PodRecord> {
+        let members = self.members.range((target.clone(), Name::default())..).take_while(move |(it, _)| it == target);
+        members.filter_map(|(_, pod)| self.pods.get(pod)).map(|listed| &*listed.record)
+    }
+
+    pub fn rivals_of(&self, target: &Target) -> Vec<Name> {
+        self.rivals.of(target)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pods.is_empty() && self.workloads.is_empty() && self.rivals.is_empty() && self.wanted.is_empty()
+    }
+
+    /// Stores a record, or with `None` removes it. Returns whether a rival came, went or changed its target.
+    pub fn put(&mut self, subject: &Subject, name: Name, record: Option<Record>, listing: u32) -> bool {
+        match (subject, record) {
+            (Subject::Pods, Some(Record::Pod(record))) => self.put_pod(name, Some(Listed { record, listing })),
+            (Subject::Pods, _) => self.put_pod(name, None),
+            (Subject::Workloads(kind), Some(Record::Workload(record))) => {
+                self.put_workload(kind.target(name), Some(Listed { record, listing }));
+            }
+            (Subject::Workloads(kind), _) => self.put_workload(kind.target(name), None),
+            (Subject::Rivals(kind), record) => {
+                let record = if let Some(Record::Rival(record)) = record { Some(record) } else { None };
+                let affected = self.rivals.put(*kind, name, record, listing);
+                affected.iter().for_each(|(kind, name)| self.mark_named(kind, name));
+                return !affected.is_empty();
+            }
+        }
+        false
+    }
+
+    /// Removes the records that are not from this listing.
+    pub fn sweep(&mut self, subject: &Subject, keep: Option<u32>) {
+        let listings: Vec<(&Name, u32)> = match subject {
+            Subject::Pods => self.pods.iter().map(|(name, it)| (name, it.listing)).collect(),
+            Subject::Rivals(kind) => self.rivals.listings(*kind).collect(),
+            Subject::Workloads(kind) => {
+                let of_kind = self.workloads.iter().filter(|(target, _)| kind.includes(target));
+                of_kind.map(|(target, it)| (&target.name, it.listing)).collect()
+            }
+        };
+        let gone: Vec<_> = listings.into_iter().filter(|(_, it)| Some(*it) != keep).map(|(it, _)| it.clone()).collect();
+        for name in gone {
+            self.put(subject, name, None, 0);
+        }
+    }
+
+    fn mark_named(&mut self, kind: &Name, name: &Name) {
+        if let Some(built_in) = [&DEPLOYMENT, &STATEFUL_SET].into_iter().find(|it| it.name == *kind) {
+            self.marked.insert(built_in.target(name.clone()));
+        }
+        if *kind != DEPLOYMENT.name {
+            self.marked.extend(self.wanted.iter().filter(|it| it.kind == *kind && it.name == *name).cloned());
+        }
+    }
+
+    fn put_pod(&mut self, name: Name, pod: Option<Listed<PodRecord>>) {
+        let old = self.pods.remove(&name).and_then(|old| old.record.parent);
+        for home in old.into_iter().chain(self.adopters.remove(&name)) {
+            self.members.remove(&(home.clone(), name.clone()));
+            self.marked.insert(home);
+        }
+        let Some(pod) = pod else { return };
+        if let Some(parent) = &pod.record.parent {
+            self.members.insert((parent.clone(), name.clone()));
+            self.marked.insert(parent.clone());
+        }
+        self.pods.insert(name.clone(), pod);
+        self.settle(&name);
+    }
+
+    fn put_workload(&mut self, target: Target, workload: Option<Listed<WorkloadRecord>>) {
+        let identity = |it: &Listed<WorkloadRecord>| (it.record.uid.clone(), it.record.owner.clone());
+        let replaced = self.workloads.get(&target).map(identity) != workload.as_ref().map(identity);
+        if workload.is_none() || is_built_in(&target) {
+            self.select(&target, workload.as_ref().and_then(|it| it.record.selector.as_deref()));
+        }
+        match workload {
+            Some(workload) => self.workloads.insert(target.clone(), workload),
+            None => self.workloads.remove(&target),
+        };
+        if replaced {
+            let pods: Vec<_> = self.pods_of(&target).map(|record| record.pod.name.clone()).collect();
+            pods.iter().for_each(|pod| self.settle(pod));
+        }
+        self.marked.insert(target);
+    }
+
+    /// Works out anew which workload, besides its parent, the pod belongs to.
+    fn settle(&mut self, name: &Name) {
+        let Some(pod) = self.pods.get(name).map(|listed| &listed.record) else { return };
+        let adopter = self.adopter(pod).cloned();
+        if adopter.as_ref() == self.adopters.get(name) {
+            return;
+        }
+        self.marked.extend(pod.parent.clone());
+        if let Some(old) = self.adopters.remove(name) {
+            self.members.remove(&(old.clone(), name.clone()));
+            self.marked.insert(old);
+        }
+        if let Some(new) = adopter {
+            self.members.insert((new.clone(), name.clone()));
+            self.adopters.insert(name.clone(), new.clone());
+            self.marked.insert(new);
+        }
+    }
+
+    fn adopter<'a>(&'a self, pod: &'a PodRecord) -> Option<&'a Target> {
+        let parent = pod.parent.as_ref();
+        if let Some(known) = parent.and_then(|parent| self.workload(parent)) {
+            let owner = known.owner.as_ref()?;
+            return self
+                .selectors
+                .matching(&pod.labels)
+                .find(|it| self.workload(it).is_some_and(|it| it.uid == *owner));
+        }
+        let may_adopt = |target: &&Target| match parent {
+            Some(parent) if parent == *target => false,
+            Some(parent) if DEPLOYMENT.includes(target) => DEPLOYMENT.includes(parent) || &*parent.kind == "ReplicaSet",
+            // The same kind under another version of its API.
+            Some(parent) if parent.kind == target.kind => parent.name == target.name,
+            Some(_) => true,
+            None => !DEPLOYMENT.includes(target),
+        };
+        self.selectors.matching(&pod.labels).filter(may_adopt).min()
+    }
+}

@@ -1,0 +1,165 @@
+//! Carries out writes. Each is conditional on a resourceVersion and is sent once: the core decides again on fresh facts.
+
+mod events;
+mod order;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use tidegate_core::Name;
+use tidegate_core::action::{Change, Outcome, WRITE_DEADLINE, Write};
+use tidegate_core::workload::{Notes, WorkloadId};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::Instant;
+
+use self::events::Events;
+use crate::api::{ApiError, Request, Shape};
+use crate::kind::{Resource, TargetError};
+use crate::objects::{Bare, Metadata};
+use crate::overrides::SCALE_IN;
+use crate::{Cluster, Leadership, notes};
+
+/// The API server queues all of a service account's requests together, so this also bounds the Lease's wait.
+const CONCURRENT_REQUESTS: usize = 16;
+pub(crate) const SEND_DEADLINE: Duration = WRITE_DEADLINE.saturating_sub(Duration::from_millis(500));
+
+/// Clones share one limit on requests in flight.
+#[derive(Clone)]
+pub struct Writer(Arc<Shared>);
+
+struct Shared {
+    cluster: Cluster,
+    leadership: Leadership,
+    slots: Semaphore,
+    /// Set by a `Retry-After`.
+    not_before: watch::Sender<Instant>,
+    events: Events,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum WriteError {
+    #[error("this replica is not the leader")]
+    Deposed,
+    #[error("the object has changed")]
+    Stale,
+    #[error(transparent)]
+    Target(#[from] TargetError),
+    #[error(transparent)]
+    Api(#[from] ApiError),
+}
+
+impl Cluster {
+    pub fn writer(&self, leadership: Leadership) -> Writer {
+        let (slots, not_before) = (Semaphore::new(CONCURRENT_REQUESTS), watch::Sender::new(Instant::now()));
+        Writer(Arc::new(Shared { cluster: self.clone(), leadership, slots, not_before, events: Events::default() }))
+    }
+}
+
+impl Writer {
+    /// The write may wait its turn for a while, but ends within [`WRITE_DEADLINE`] of being sent.
+    pub async fn write(&self, write: &Write) -> Outcome {
+        let Write { workload: id, version, change } = write;
+        let turn = self.turn();
+        let (result, doing) = match change {
+            Change::Scale { from, to, why, .. } => (turn.scale(id, version, (*from, *to), why).await, "scale"),
+            Change::RecordScaleIn(count) => (turn.record_scale_in(id, version, *count).await, "annotate"),
+            Change::Annotate { pod, uid, notes } => {
+                (turn.note(&id.namespace, pod, (uid, version), notes).await, "annotate a pod of")
+            }
+        };
+        match result {
+            Ok(()) => Outcome::Done,
+            Err(WriteError::Stale) => Outcome::Conflict,
+            Err(WriteError::Api(error)) if error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) => {
+                Outcome::Conflict
+            }
+            Err(error) => Outcome::Failed(format!("cannot {doing} {id}: {error}").into()),
+        }
+    }
+
+    fn turn(&self) -> Turn {
+        Turn { shared: self.0.clone(), term: self.0.leadership.term() }
+    }
+}
+
+/// Requests that follow from one decision. They are sent only in the term in which it was taken.
+#[derive(Clone)]
+struct Turn {
+    shared: Arc<Shared>,
+    term: Option<u64>,
+}
+
+impl Turn {
+    async fn send<T: DeserializeOwned>(&self, request: Request) -> Result<T, WriteError> {
+        let shared = &self.shared;
+        let _slot = shared.slots.acquire().await;
+        let not_before = *shared.not_before.borrow();
+        if not_before > Instant::now() {
+            tokio::time::sleep_until(not_before).await;
+        }
+        // After all waiting, and with none between this and the send.
+        if self.term.is_none() || shared.leadership.term() != self.term {
+            return Err(WriteError::Deposed);
+        }
+        let result = shared.cluster.api.call(request.within(SEND_DEADLINE)).await;
+        if let Err(error) = &result
+            && error.is(StatusCode::TOO_MANY_REQUESTS)
+        {
+            shared.not_before.send_replace(Instant::now() + error.retry_after().unwrap_or(Duration::from_secs(1)));
+        }
+        Ok(result?)
+    }
+
+    /// Only a forced apply keeps our ownership of `replicas` through zero, and with it the name of any other writer.
+    async fn scale(&self, id: &WorkloadId, version: &Name, step: (u32, u32), why: &str) -> Result<(), WriteError> {
+        let scale = json!({
+            "apiVersion": "autoscaling/v1",
+            "kind": "Scale",
+            "metadata": {"name": id.target.name, "namespace": id.namespace, "resourceVersion": conditional(version)?},
+            "spec": {"replicas": step.1},
+        });
+        let path = self.shared.cluster.discovery.path(id).await? + "/scale";
+        let scaled: Bare = self.send(Request::force_apply(path, &scale)).await?;
+        self.announce(id, &scaled.metadata.uid, step, why);
+        Ok(())
+    }
+
+    async fn record_scale_in(&self, id: &WorkloadId, version: &Name, count: Option<u32>) -> Result<(), WriteError> {
+        let patch = notes::Patch::from([(SCALE_IN.to_owned(), count.map(|count| count.to_string()))]);
+        self.annotate(self.shared.cluster.discovery.path(id).await?, version, &patch).await
+    }
+
+    async fn note(&self, namespace: &str, pod: &str, seen: (&Name, &Name), notes: &Notes) -> Result<(), WriteError> {
+        let pod = self.read_pod(namespace, pod).await?;
+        if (&pod.uid, &pod.resource_version) != seen {
+            return Err(WriteError::Stale);
+        }
+        self.annotate_pod(&pod, &notes::write(&pod.annotations, notes)).await
+    }
+
+    /// The watch does not keep a pod's own annotations, which are needed only here.
+    async fn read_pod(&self, namespace: &str, pod: &str) -> Result<Metadata, WriteError> {
+        let request = Request::get(Resource::pods().object(namespace, pod)).accept(Shape::Metadata);
+        Ok(self.send::<Bare>(request).await?.metadata)
+    }
+
+    async fn annotate_pod(&self, pod: &Metadata, patch: &notes::Patch) -> Result<(), WriteError> {
+        if patch.is_empty() {
+            return Ok(());
+        }
+        self.annotate(Resource::pods().object(&pod.namespace, &pod.name), &pod.resource_version, patch).await
+    }
+
+    async fn annotate(&self, path: String, version: &Name, annotations: &notes::Patch) -> Result<(), WriteError> {
+        let patch = json!({"metadata": {"resourceVersion": conditional(version)?, "annotations": annotations}});
+        self.send::<serde::de::IgnoredAny>(Request::merge(path, &patch).accept(Shape::Metadata)).await.map(drop)
+    }
+}
+
+/// The API server takes an empty resourceVersion to mean "whatever it is".
+fn conditional(version: &Name) -> Result<&Name, WriteError> {
+    if version.is_empty() { Err(WriteError::Stale) } else { Ok(version) }
+}

@@ -1,0 +1,66 @@
+//! Best effort for workers that cannot be asked: have Kubernetes remove the pods that look the least busy.
+//!
+//! Only the pods that should go are given a cost, so it normally goes with them. It is taken off any that survive.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use tidegate_core::Name;
+use tidegate_core::workload::WorkloadId;
+
+use super::{Turn, Writer};
+use crate::notes;
+use crate::objects::Metadata;
+
+/// Ordering must not hold up the scale that follows it for longer.
+const DEADLINE: Duration = Duration::from_secs(2);
+/// By then the scale has been sent, and the ReplicaSet has picked its pods.
+const SETTLED: Duration = Duration::from_secs(8);
+
+impl Writer {
+    /// Call this just before removing `remove` of these pods, given how many tasks each holds. Where the user has
+    /// given any of them a cost, that order stands.
+    pub async fn order_pods(&self, id: &WorkloadId, pods: &[(Name, u32)], remove: u32) {
+        let mut pods = pods.to_vec();
+        pods.sort_by_key(|(_, tasks)| *tasks);
+        if pods.first().map(|(_, tasks)| tasks) == pods.last().map(|(_, tasks)| tasks) {
+            return;
+        }
+        let names: Vec<_> = pods.into_iter().map(|(name, _)| name).collect();
+        let chosen: Vec<_> = names.iter().take(remove as usize).cloned().collect();
+        let turn = self.turn();
+        let ordering = async {
+            let pods = turn.read_pods(&id.namespace, &names).await;
+            let ours_to_order = !pods.iter().any(|pod| notes::has_own_cost(&pod.annotations));
+            join_all(pods.iter().map(|pod| turn.prefer(pod, ours_to_order && chosen.contains(&pod.name)))).await;
+        };
+        let _ = tokio::time::timeout(DEADLINE, ordering).await;
+
+        let (writer, namespace) = (self.clone(), id.namespace.clone());
+        tokio::spawn(async move {
+            tokio::time::sleep(SETTLED).await;
+            writer.restore_order(&namespace, chosen).await;
+        });
+    }
+
+    pub(crate) async fn restore_order(&self, namespace: &str, pods: Vec<Name>) {
+        let turn = self.turn();
+        let mut pods = turn.read_pods(namespace, &pods).await;
+        pods.retain(|pod| pod.deletion_timestamp.is_none());
+        join_all(pods.iter().map(|pod| turn.prefer(pod, false))).await;
+    }
+}
+
+impl Turn {
+    async fn read_pods(&self, namespace: &str, names: &[Name]) -> Vec<Metadata> {
+        join_all(names.iter().map(|name| self.read_pod(namespace, name))).await.into_iter().flatten().collect()
+    }
+
+    async fn prefer(&self, pod: &Metadata, preferred: bool) {
+        if preferred != notes::is_preferred(&pod.annotations)
+            && let Err(error) = self.annotate_pod(pod, &notes::prefer(&pod.annotations, preferred)).await
+        {
+            tracing::debug!(pod = %pod.name, %error, "cannot order a pod");
+        }
+    }
+}
