@@ -3,3 +3,4 @@
 pub mod cluster;
 pub mod output;
 pub mod sources;
+pub mod store;

@@ -1,0 +1,125 @@
+//! Tidegate's own tables: a row for each consumer, and a row in another table for each of its queues and other parts.
+
+pub mod schema;
+mod tables;
+pub mod write;
+
+use std::collections::HashMap;
+
+use tidegate_formats::document::Node;
+use tidegate_formats::draft::{Draft, Entry};
+use tidegate_formats::flat;
+use tidegate_formats::problem::Problem;
+
+use self::tables::{BUDGETS, CONSUMERS, OWNER_COLUMNS, OwnTables, PARTS, Table, USES};
+use crate::Error;
+use crate::address::Dialect;
+use crate::connection::{Database, Row, Session, cell};
+
+/// The tables as they were read.
+#[derive(Default, Hash)]
+pub struct Contents {
+    consumers: Vec<Row>,
+    parts: Vec<Vec<Row>>,
+    budgets: Vec<Row>,
+    /// Why there was nothing to read.
+    absence: Option<String>,
+}
+
+pub async fn read(database: &Database) -> Result<Contents, Error> {
+    let mut session = database.session().await?;
+    if schema::version(&mut session).await? == 0 {
+        return Err(Error::NoSchema { database: session.name() });
+    }
+    session.begin_reading().await?;
+    let contents = read_in_transaction(&mut session).await?;
+    session.commit().await?;
+    Ok(contents)
+}
+
+/// A database that nothing has been stored in yet has no rules.
+pub async fn read_if_there(database: &Database) -> Result<Contents, Error> {
+    let absence = match read(database).await {
+        Err(Error::NoFile { path }) => {
+            format!("there is no {path} yet; `tidegate apply` creates it, or use --rules or --db")
+        }
+        Err(error @ Error::NoSchema { .. }) => error.to_string(),
+        other => return other,
+    };
+    Ok(Contents { absence: Some(absence), ..Contents::default() })
+}
+
+pub async fn read_in_transaction(session: &mut Session) -> Result<Contents, Error> {
+    let select = |table: &Table| {
+        let owner = OWNER_COLUMNS.into_iter().filter(|_| table.list.is_some());
+        let columns: Vec<&str> = owner.chain(table.column_names()).collect();
+        format!("SELECT {} FROM {} ORDER BY 1", columns.join(", "), table.name)
+    };
+    let mut contents = Contents {
+        consumers: session.query(select(&CONSUMERS)).await?.rows,
+        budgets: session.query(select(&BUDGETS)).await?.rows,
+        ..Contents::default()
+    };
+    for table in &PARTS {
+        contents.parts.push(session.query(select(table)).await?.rows);
+    }
+    // Here, so that the order does not depend on a database's collation.
+    contents.consumers.sort_unstable();
+    contents.budgets.sort_unstable();
+    Ok(contents)
+}
+
+/// Text that differs whenever the rules may. The server works it out, so no rows travel, and history is no part of it.
+pub async fn fingerprint(database: &Database) -> Result<String, Error> {
+    let mut session = database.session().await?;
+    let names = tables::all().map(|table| table.name).chain(["tidegate_schema"]);
+    let sql = match session.dialect() {
+        Dialect::Sqlite => return session.sqlite_version().await,
+        // `xmin` is the transaction that last wrote a row.
+        Dialect::Postgres => {
+            let sums = names.map(|name| format!("(SELECT ROW(count(*), sum(hashtext(xmin::text))) FROM {name})"));
+            format!("SELECT {}", sums.collect::<Vec<_>>().join(", "))
+        }
+        Dialect::MySql => format!("CHECKSUM TABLE {}", names.collect::<Vec<_>>().join(", ")),
+    };
+    Ok(format!("{:?}", session.ask(sql).await?.rows))
+}
+
+impl Contents {
+    pub fn draft(&self) -> Draft {
+        let mut draft = Draft::new(OwnTables);
+        draft.problems.extend(self.absence.clone().map(Problem::warning));
+        draft.budgets = self.budgets.iter().map(|row| node(&BUDGETS, 0, row).into()).collect();
+        draft.consumers = self.consumers.iter().map(|row| Entry::from(node(&CONSUMERS, 0, row))).collect();
+        let places: HashMap<(&str, &str), usize> =
+            self.consumers.iter().map(|row| (cell(row, 0), cell(row, 1))).zip(0..).collect();
+        for (table, rows) in PARTS.iter().zip(&self.parts) {
+            for row in rows {
+                let (id, namespace, name) = (cell(row, 0).parse().unwrap_or(0), cell(row, 1), cell(row, 2));
+                let (Some(place), Some(list)) = (places.get(&(namespace, name)), table.list) else {
+                    draft.problems.push(Problem::warning(format!(
+                        "{}, id {id}: no consumer has the name '{name}' and the namespace '{namespace}'; mend or delete it",
+                        table.name
+                    )));
+                    continue;
+                };
+                let parts = draft.consumers[*place].node.entry(list);
+                match list {
+                    USES => *parts.entry(cell(row, 3).to_owned()) = Node::text(id, cell(row, 4)),
+                    _ => parts.push(node(table, id, &row[OWNER_COLUMNS.len()..])),
+                }
+            }
+        }
+        draft
+    }
+}
+
+fn node(table: &Table, id: u64, cells: &[Option<Box<str>>]) -> Node {
+    let mut node = Node::map(id);
+    for ((_, key, _), cell) in table.columns.iter().zip(cells) {
+        if let Some(text) = cell.as_deref().filter(|text| !text.is_empty()) {
+            *node.entry_at(key) = if *key == "workers" { flat::workers(id, text) } else { Node::text(id, text) };
+        }
+    }
+    node
+}

@@ -1,0 +1,39 @@
+use std::path::PathBuf;
+
+use tidegate_store::{Address, Store};
+
+const DEFAULT_DATABASE: &str = "sqlite:tidegate.db";
+
+/// Where rules come from.
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Rules")]
+pub struct StoreArgs {
+    /// The database that holds the rules: sqlite:FILE, postgres://… or mysql://… [default: sqlite:tidegate.db]
+    // A plain string, because clap would repeat a value that it refuses, password and all.
+    #[arg(long, env = "TIDEGATE_DB", hide_env_values = true, value_name = "URL")]
+    db: Option<String>,
+    /// A file with the database's password, read again on each reconnect
+    #[arg(long, env = "TIDEGATE_DB_PASSWORD_FILE", value_name = "FILE")]
+    db_password_file: Option<PathBuf>,
+    /// Read this table or view of yours, with the columns consumer_name, queue_name, threshold, min_pods and max_pods
+    #[arg(long, env = "TIDEGATE_RULES_TABLE", value_name = "TABLE")]
+    rules_table: Option<String>,
+    /// Read rules from a YAML, JSON or CSV file, in place of a database
+    #[arg(long, env = "TIDEGATE_RULES", value_name = "FILE", conflicts_with_all = ["db", "rules_table"])]
+    rules: Option<PathBuf>,
+}
+
+impl StoreArgs {
+    /// Touches nothing yet.
+    pub fn store(&self) -> anyhow::Result<Store> {
+        if let Some(path) = &self.rules {
+            return Ok(Store::file(path));
+        }
+        let address = Address::parse(self.db.as_deref().unwrap_or(DEFAULT_DATABASE))?;
+        let address = address.with_password_file(self.db_password_file.clone());
+        Ok(match &self.rules_table {
+            Some(table) => Store::user_table(address, table),
+            None => Store::database(address),
+        })
+    }
+}
