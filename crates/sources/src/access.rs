@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use crate::source::with_causes;
-use crate::{Address, AddressError, Failure, Tls, TlsError};
+use crate::{Address, AddressError, Failure, Settings, Tls, TlsError};
 
 /// How long a failover URL waits for the one before it, so that a silent server cannot use up the deadline.
 const HEAD_START: Duration = Duration::from_millis(750);
@@ -41,8 +41,10 @@ pub enum AccessError {
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Access {
+    /// Where this came from, for a source that has to read its files again.
+    pub settings: Settings,
     /// The first URL. `password_file`, if given, has replaced its password, and those of the others.
     pub address: Address,
     pub failover: Vec<Address>,

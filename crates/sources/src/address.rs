@@ -95,6 +95,11 @@ impl Address {
         Ok(address)
     }
 
+    /// The first host. For a file, that is this machine.
+    pub fn host(&self) -> Host {
+        self.hosts.first().cloned().unwrap_or_else(|| Host { name: "localhost".into(), port: None })
+    }
+
     /// The path without its first slash, unescaped: a vhost, or a database.
     pub fn path_name(&self) -> String {
         percent_decode_str(self.path.strip_prefix('/').unwrap_or(&self.path)).decode_utf8_lossy().into()

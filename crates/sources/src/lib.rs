@@ -6,8 +6,11 @@
 mod access;
 mod address;
 mod config;
+mod http;
 mod link;
 mod poller;
+mod prometheus;
+pub mod rabbitmq;
 mod secrets;
 mod settings;
 mod source;
@@ -25,4 +28,6 @@ pub use tls::{Identity, Tls, TlsError};
 /// Every kind of source. A new one adds its line here.
 #[rustfmt::skip]
 const KINDS: &[&Kind] = &[
+    &rabbitmq::KIND,
+    &prometheus::KIND,
 ];

@@ -74,6 +74,13 @@ impl Link {
         timeout(DEADLINE, async { self.open().await.ok()?.unacknowledged_by_peer().await }).await.ok()?
     }
 
+    /// Lets go of a connection that no rule needs any more, unless it is just being opened.
+    pub(crate) fn close(&self) {
+        if let Ok(mut state) = self.state.try_lock() {
+            *state = State::Closed;
+        }
+    }
+
     pub(crate) async fn open(&self) -> Result<Arc<dyn Source>, Name> {
         let mut state = self.state.lock().await;
         match &*state {

@@ -74,6 +74,9 @@ impl Sources {
             let wanted = split(poller.link.settings(), probes.remove(name).unwrap_or_default());
             let mut lanes = poller.lanes();
             lanes.retain(|key, _| wanted.contains_key(key));
+            if wanted.is_empty() {
+                poller.link.close();
+            }
             for (key, probes) in wanted {
                 if let Some(lane) = lanes.get(&key) {
                     lane.set_probes(probes);

@@ -101,6 +101,7 @@ impl Settings {
         }
         let identity = read("cert_file", &declared.cert_file)?.zip(read("key_file", &declared.key_file)?);
         Ok(Access {
+            settings: self.clone(),
             address: addresses.remove(0),
             failover: addresses,
             token: token.map(Into::into),

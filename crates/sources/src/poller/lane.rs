@@ -81,7 +81,7 @@ impl Sweeper {
         loop {
             let probes = wanted.borrow_and_update().clone();
             let (outcome, started) = self.sweep(&probes).await;
-            let interval = self.record(outcome.as_ref().err(), started.elapsed());
+            let interval = self.record(outcome.as_ref().err(), started.elapsed(), probes.len());
             let source = self.link.settings().name.clone();
             let sweep =
                 Sweep { source, fresh_for: interval + Link::deadline(&probes), readings: readings(&probes, outcome) };
@@ -103,7 +103,7 @@ impl Sweeper {
     }
 
     /// Returns the time from the start of this sweep to the start of the next.
-    fn record(&mut self, error: Option<&Name>, cost: Duration) -> Duration {
+    fn record(&mut self, error: Option<&Name>, cost: Duration, probes: usize) -> Duration {
         let source = &*self.link.settings().name;
         let mut status = self.report.borrow().clone();
         self.tally.sweeps.fetch_add(1, Relaxed);
@@ -119,7 +119,7 @@ impl Sweeper {
             }
             status.last_success = Some(jiff::Timestamp::now());
             status.cost = cost;
-            status.interval = self.pace.after_success(cost);
+            status.interval = self.pace.after_success(cost, probes);
         }
         status.error = error.cloned();
         let interval = status.interval;

@@ -1,6 +1,6 @@
 //! How often to sweep: as often as is useful, while the server spends at most a tenth of its time on us.
 //!
-//! 30 queues that take 2 ms are read every 100 ms, and 10,000 that take 500 ms every 5 s. The cost is the least of the
+//! 30 queues that take 2 ms are read every 100 ms, and 1,000 that take 80 ms every 800 ms. The cost is the least of the
 //! last few sweeps, since a busy machine or a lost packet only ever adds to it, and a burst is no time to slow down.
 
 use std::collections::VecDeque;
@@ -8,6 +8,8 @@ use std::time::Duration;
 
 pub const SLOWEST: Duration = Duration::from_secs(30);
 const INTERVAL_PER_COST: u32 = 10;
+/// Every reading costs the controller time too, however fast the server is. This allows it 2,000 a second.
+const INTERVAL_PER_PROBE: Duration = Duration::from_micros(500);
 const COSTS_KEPT: usize = 8;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 /// With the deadline of a call that hangs, this keeps recovery within 10 s of a server's return.
@@ -26,13 +28,13 @@ impl Pace {
         Self { fastest, costs: VecDeque::new(), retry: FIRST_RETRY }
     }
 
-    pub fn after_success(&mut self, cost: Duration) -> Duration {
+    pub fn after_success(&mut self, cost: Duration, probes: usize) -> Duration {
         let slowest = if self.costs.is_empty() { SLOWEST_AT_FIRST } else { SLOWEST };
         self.retry = FIRST_RETRY;
         self.costs.truncate(COSTS_KEPT - 1);
         self.costs.push_front(cost);
         let least = self.costs.iter().copied().fold(cost, Duration::min);
-        (least * INTERVAL_PER_COST).min(slowest).max(self.fastest)
+        (least * INTERVAL_PER_COST).max(INTERVAL_PER_PROBE.mul_f64(probes as f64)).min(slowest).max(self.fastest)
     }
 
     pub fn after_failure(&mut self) -> Duration {
@@ -48,7 +50,7 @@ mod tests {
 
     fn intervals(costs: &[u64]) -> Vec<u128> {
         let mut pace = Pace::new(Duration::from_millis(100));
-        costs.iter().map(|&cost| pace.after_success(Duration::from_millis(cost)).as_millis()).collect()
+        costs.iter().map(|&cost| pace.after_success(Duration::from_millis(cost), 30).as_millis()).collect()
     }
 
     #[test]
@@ -67,7 +69,7 @@ mod tests {
     fn retries_back_off_and_start_over_after_a_success() {
         let mut pace = Pace::new(Duration::from_millis(100));
         assert_eq!([(); 5].map(|()| pace.after_failure().as_millis()), [250, 500, 1_000, 2_000, 2_000]);
-        pace.after_success(Duration::ZERO);
+        pace.after_success(Duration::ZERO, 1);
         assert_eq!(pace.after_failure(), FIRST_RETRY);
     }
 }
