@@ -25,6 +25,8 @@ pub struct Call {
     /// With Celery's `source` filled in.
     pub workers: Arc<Workers>,
     pub request: Request,
+    /// Counts the calls to this pod, so that a reply that comes twice is not taken for the answer to a later call.
+    pub number: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]

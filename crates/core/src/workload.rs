@@ -30,6 +30,8 @@ pub struct Workload {
     pub replicas: u32,
     /// `status.replicas` of a Deployment, else zero. More than the pods we see means that our view of them lags.
     pub counted_pods: u32,
+    /// `status.readyReplicas` of a Deployment. Fewer than we see means that one turned unready, and would go first.
+    pub counted_ready: Option<u32>,
     pub removal: Removal,
     /// Its controller has not yet seen the latest generation, which could be a rollout.
     pub unobserved: bool,

@@ -56,10 +56,11 @@ pub fn call(pod: &mut TrackedPod, workload: &WorkloadId, goal: &Goal<'_>, visibl
         (Purpose::Unfence, Some(heard)) => heard.is_proof = false,
         _ => {}
     }
-    (pod.calling, pod.last_call) = (true, Some((purpose, now)));
+    (pod.calling, pod.calls, pod.last_call) = (true, pod.calls + 1, Some((purpose, now)));
     let address = pod.pod.ip.zip(port(&pod.pod, &workers));
     let (name, uid) = (pod.pod.name.clone(), pod.pod.uid.clone());
-    let call = Call { workload: workload.clone(), pod: name, uid, container, address, workers, request };
+    let call =
+        Call { workload: workload.clone(), pod: name, uid, container, address, workers, request, number: pod.calls };
     orders.actions.push(Action::Call(call));
 }
 

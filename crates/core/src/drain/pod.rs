@@ -24,6 +24,7 @@ pub struct TrackedPod {
     silence: Option<(Name, Time)>,
     container_seen: Time,
     pub(super) last_call: Option<(Purpose, Time)>,
+    pub(super) calls: u64,
     pub(super) calling: bool,
     pub(super) writing: Writing,
     /// A write that marks it as leaving.
@@ -67,6 +68,7 @@ impl TrackedPod {
             silence: None,
             container_seen: now,
             last_call: None,
+            calls: 0,
             calling: false,
             writing: Writing::default(),
             marking: None,
@@ -88,6 +90,9 @@ impl TrackedPod {
     }
 
     pub fn record_reply(&mut self, call: &Call, reply: Result<Report, Silence>, now: Time) {
+        if !self.calling || call.number != self.calls {
+            return;
+        }
         self.calling = false;
         if reply.is_err() && matches!(call.request, Request::Unfence(_)) {
             self.in_doubt_until = now + STRAY_COMMAND_LIFE;

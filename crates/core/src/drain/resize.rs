@@ -84,6 +84,7 @@ fn is_current(tracked: &Tracked, workload: &Workload, alarm: &mut Alarm) -> bool
     let is_fresh = |pod: &TrackedPod| !pod.runs() || pod.forced || pod.answer_within(PROOF_FRESH_FOR, now).is_some();
     !workload.unobserved
         && workload.counted_pods <= tracked.live_pods()
+        && workload.counted_ready.is_none_or(|ready| ready >= tracked.ready_pods())
         && tracked.live().all(|pod| !pod.pod.notes.leaving || is_fresh(pod))
 }
 
