@@ -1,11 +1,17 @@
-//! A real Kubernetes control plane: etcd, the API server and the controller manager.
+//! A real Kubernetes control plane (etcd, the API server and the controller manager) with one node.
+//!
+//! The node is a stand-in that runs pods as local processes. Under `./dev node`, the shared cluster has a real one.
 
 mod audit;
 mod control_plane;
+mod faults;
 mod namespace;
+mod process_pods;
+pub(crate) mod real_node;
 mod workload;
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -16,11 +22,16 @@ use tokio::sync::OnceCell;
 
 pub use self::audit::ApiRequest;
 use self::control_plane::ControlPlane;
+pub use self::faults::is_ready;
 pub use self::namespace::Namespace;
+pub use self::real_node::on_real_node;
 pub use self::workload::{IMAGE, Workload};
 use crate::network::install_crypto;
+use crate::runtime::Background;
 use crate::scratch::write;
-use crate::{Identity, Pki, Server, Tool, unique_name};
+use crate::{Identity, Pki, Process, Server, Tool, unique_name};
+
+const NODE_NAME: &str = "lab";
 
 /// How to set up a private cluster.
 #[derive(Clone, Debug, Default)]
@@ -36,13 +47,28 @@ pub struct ClusterOptions {
 }
 
 pub struct Cluster {
+    _process_pods: Option<Background>,
+    _real_node: Vec<Process>,
     control_plane: ControlPlane,
 }
 
 impl Cluster {
     pub async fn shared() -> &'static Self {
         static SHARED: OnceCell<Cluster> = OnceCell::const_new();
-        SHARED.get_or_init(Self::start).await
+        SHARED.get_or_init(|| Self::start_on_any_node(ClusterOptions::default())).await
+    }
+
+    /// The shared cluster, for a test that needs a real node and has `real_node` in its name. Elsewhere this says
+    /// that the test is skipped or, in CI, fails it.
+    pub async fn with_real_node() -> Option<&'static Self> {
+        if on_real_node() {
+            return Some(Self::shared().await);
+        }
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "CI runs this test on the real node, through ./dev test");
+        let test = std::thread::current().name().unwrap_or("a test").to_owned();
+        // The test harness would hide what `eprintln!` prints.
+        let _ = writeln!(std::io::stderr(), "SKIPPED {test}: it needs the real node (./dev test, as root)");
+        None
     }
 
     pub async fn start() -> Self {
@@ -50,7 +76,24 @@ impl Cluster {
     }
 
     pub async fn start_with(options: ClusterOptions) -> Self {
-        Self { control_plane: ControlPlane::start(&options).await }
+        let control_plane = ControlPlane::start(&options, false).await;
+        let process_pods = process_pods::start(control_plane.access.clone());
+        Self { _process_pods: Some(process_pods), _real_node: Vec::new(), control_plane }
+    }
+
+    /// With the real node where there is one. There is room for one such cluster, in place of the shared one.
+    pub async fn start_on_any_node(options: ClusterOptions) -> Self {
+        if !on_real_node() {
+            return Self::start_with(options).await;
+        }
+        let control_plane = ControlPlane::start(&options, true).await;
+        Self { _process_pods: None, _real_node: real_node::start(&control_plane.access).await, control_plane }
+    }
+
+    /// Gives the real node an image, from a tar file in Docker's or OCI's format.
+    pub async fn import_image(&self, archive: &Path) {
+        assert!(self.control_plane.access.real_node, "only the real node has images");
+        real_node::import_image(archive).await;
     }
 
     /// The API server.
@@ -104,12 +147,13 @@ struct Access {
     url: String,
     dir: PathBuf,
     admin_kubeconfig: PathBuf,
+    real_node: bool,
 }
 
 impl Access {
-    fn new(url: String, dir: &Path, admin_token: &str) -> Self {
+    fn new(url: String, dir: &Path, admin_token: &str, real_node: bool) -> Self {
         let admin_kubeconfig = write_kubeconfig(dir, &url, admin_token, "default");
-        Self { url, dir: dir.into(), admin_kubeconfig }
+        Self { url, dir: dir.into(), admin_kubeconfig, real_node }
     }
 
     /// Has a home of its own, so that it neither reads the user's settings nor fills their caches.

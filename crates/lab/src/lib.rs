@@ -19,6 +19,7 @@
 //! ```
 #![allow(clippy::expect_used, clippy::panic, reason = "a lab that cannot be set up fails the test that asked for it")]
 
+mod celery;
 mod cluster;
 mod network;
 mod pki;
@@ -26,10 +27,14 @@ mod process;
 mod runtime;
 mod scratch;
 mod servers;
+mod tidegate;
 mod tools;
 mod wait;
 
-pub use cluster::{ApiRequest, Cluster, ClusterOptions, IMAGE, Namespace, Workload, client as kube_client};
+pub use celery::{Broker, Celery, Run, RunEnd, Task, Truth, Workers, percentile};
+pub use cluster::{
+    ApiRequest, Cluster, ClusterOptions, IMAGE, Namespace, Workload, client as kube_client, is_ready, on_real_node,
+};
 pub use network::{Proxy, free_address, host, http};
 pub use pki::{Identity, Pki, Tls};
 pub use process::Process;
@@ -38,5 +43,6 @@ pub use servers::{
     Exporter, Held, MySql, Options, PASSWORD, Postgres, Prometheus, RabbitMq, Redis, RedisDatabase, Server,
     SqlDatabase, USER, Vhost,
 };
+pub use tidegate::{Controller, Output, Tidegate};
 pub use tools::{Tool, cache_dir};
 pub use wait::{Outcome, PATIENCE, eventually, eventually_eq, eventually_within, throughout};

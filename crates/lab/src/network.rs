@@ -7,11 +7,12 @@ use std::sync::{Mutex, PoisonError};
 
 pub use proxy::Proxy;
 
-use crate::PATIENCE;
+use crate::cluster::real_node;
+use crate::{PATIENCE, on_real_node};
 
-/// The address that servers listen on.
+/// The address that servers listen on: loopback or, inside the real node's private network, one that pods can reach.
 pub fn host() -> IpAddr {
-    Ipv4Addr::LOCALHOST.into()
+    if on_real_node() { real_node::ADDRESS } else { Ipv4Addr::LOCALHOST }.into()
 }
 
 /// An address on [`host`] that no lab on this machine gives out again while this process lives.

@@ -154,8 +154,8 @@ impl Server {
     }
 }
 
-/// Runs a server's set-up program without blocking the runtime.
-async fn prepare(name: &str, command: &Command) {
+/// Runs a set-up program, which must succeed.
+pub(crate) async fn prepare(name: &str, command: &Command) {
     let process = Process::spawn(name, command);
     assert!(process.wait().await.success(), "{name} failed");
 }

@@ -15,6 +15,8 @@ pub enum Tool {
     Kubernetes,
     /// The real kubelet
     Kubelet,
+    /// containerd, runc, the CNI plugins and busybox, from Debian
+    Containerd,
     /// helm
     Helm,
     /// RabbitMQ and Erlang
@@ -27,8 +29,10 @@ pub enum Tool {
     Postgres,
     /// mysqld
     Mysql,
-    /// prometheus and promtool
+    /// prometheus
     Prometheus,
+    /// promtool, from Debian, because conda-forge has none
+    Promtool,
     /// A python with Celery 5.7
     Celery,
     /// A python with Celery 5.4
@@ -45,6 +49,11 @@ impl Tool {
         let (name, conda, pypi): (_, &[&str], &[&str]) = match self {
             Self::Kubernetes => ("kubernetes", &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd"], &[]),
             Self::Kubelet => ("kubelet", &["kubernetes-node=1.34.3"], &[]),
+            Self::Containerd => {
+                let debian = &["containerd", "runc", "containernetworking-plugins", "busybox-static"];
+                return Recipe { name: "containerd", debian, ..Recipe::default() };
+            }
+            Self::Promtool => return Recipe { name: "promtool", debian: &["prometheus"], ..Recipe::default() },
             Self::Helm => ("helm", &["kubernetes-helm=4"], &[]),
             Self::Rabbitmq => ("rabbitmq", &["rabbitmq-server=4.2.5"], &[]),
             Self::Redis => ("redis", &["redis-server=8"], &[]),
@@ -55,10 +64,10 @@ impl Tool {
             Self::Celery => ("celery-5.7", PYTHON, &["celery[redis]==5.7.0"]),
             // Kombu is held to its release of the same time: the two differ in how they prefetch.
             Self::OldCelery => ("celery-5.4", PYTHON, &["celery[redis]==5.4.0", "kombu==5.4.2"]),
-            Self::KafkaClient => ("kafka-client", PYTHON, &["confluent-kafka"]),
+            Self::KafkaClient => ("kafka-client", PYTHON, &["confluent-kafka==2.16.2"]),
             Self::Linters => ("linters", &["python=3.11", "pip", "shellcheck=0.11"], &["ruff", "mypy"]),
         };
-        Recipe { name, conda, pypi }
+        Recipe { name, conda, pypi, debian: &[] }
     }
 
     /// Installs the group unless it is there, and returns its prefix. Blocks while it installs.

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use rustix::process::Signal;
 
-use super::{Access, ClusterOptions, audit, client};
+use super::{Access, ClusterOptions, audit, client, real_node};
 use crate::pki::new_key;
 use crate::scratch::write;
 use crate::servers::Launch;
@@ -26,12 +26,17 @@ pub(super) struct ControlPlane {
 }
 
 impl ControlPlane {
-    pub(super) async fn start(options: &ClusterOptions) -> Self {
-        let (dir, address) = (scratch_dir("kubernetes"), free_address());
+    pub(super) async fn start(options: &ClusterOptions, real_node: bool) -> Self {
+        let dir = scratch_dir("kubernetes");
+        let (address, services) = if real_node {
+            ((real_node::ADDRESS, 443).into(), real_node::SERVICES)
+        } else {
+            (free_address(), "127.200.0.0/16")
+        };
         let etcd = start_etcd(&dir).await;
 
         let token = uuid::Uuid::new_v4().to_string();
-        let access = Access::new(format!("https://{address}"), &dir, &token);
+        let access = Access::new(format!("https://{address}"), &dir, &token, real_node);
         write(&dir, "tokens.csv", format!("{token},admin,admin,system:masters\n"));
         let signing_key = new_key();
         write(&dir, "accounts.key", signing_key.serialize_pem());
@@ -47,7 +52,7 @@ impl ControlPlane {
             .args([format!("--bind-address={}", address.ip()), format!("--advertise-address={}", address.ip())])
             .arg(format!("--secure-port={}", address.port()))
             .args([flag("tls-cert-file", &serving.cert_file), flag("tls-private-key-file", &serving.key_file)])
-            .args(["--endpoint-reconciler-type=none", "--service-cluster-ip-range=127.200.0.0/16"])
+            .args(["--endpoint-reconciler-type=none", &format!("--service-cluster-ip-range={services}")])
             .args(["--service-account-key-file=accounts.pub", "--service-account-signing-key-file=accounts.key"])
             .arg("--service-account-issuer=https://kubernetes.default.svc")
             .args(["--token-auth-file=tokens.csv", "--authorization-mode=RBAC"])

@@ -20,7 +20,7 @@ use crate::wait::Wait;
 /// It holds a client, so it belongs to the runtime that made it.
 pub struct Namespace {
     name: String,
-    access: Access,
+    pub(super) access: Access,
     client: Client,
     dir: PathBuf,
     kubeconfig: PathBuf,

@@ -1,6 +1,10 @@
 //! Manifests of Deployments and StatefulSets.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
+
+use crate::{Namespace, Tool};
 
 /// The one image of the lab. Without a command it sleeps until SIGTERM.
 pub const IMAGE: &str = "localhost/lab:1";
@@ -51,6 +55,26 @@ impl Workload {
         self.pod("terminationGracePeriodSeconds", seconds.into())
     }
 
+    /// Has the pods run the python of `tool` with these arguments.
+    pub fn python(self, tool: Tool, arguments: &[&str]) -> Self {
+        let mut command = json!([tool.program("python")]);
+        arguments.iter().for_each(|&argument| push(&mut command, argument.into()));
+        self.container("command", command).volume("/usr".as_ref(), true).volume(&tool.install(), true)
+    }
+
+    /// Lets the pods read and write one of the machine's folders, at the same path.
+    pub fn mount(self, dir: &Path) -> Self {
+        self.volume(dir, false)
+    }
+
+    /// Adds a readiness probe that [`Namespace::set_ready`] can make fail.
+    pub fn readiness_switch(self, namespace: &Namespace) -> Self {
+        let test = format!("test ! -e '{}/unready-'$POD_NAME", namespace.dir().display());
+        let exec = json!({"command": ["sh", "-c", test]});
+        let probe = json!({"exec": exec, "periodSeconds": 1, "timeoutSeconds": 30, "failureThreshold": 1});
+        self.container("readinessProbe", probe).mount(namespace.dir())
+    }
+
     /// Sets a variable. `POD_NAME` and `POD_IP` are always set. A new value makes a rollout.
     pub fn env(mut self, name: &str, value: &str) -> Self {
         push(&mut self.container_spec()["env"], json!({"name": name, "value": value}));
@@ -71,6 +95,16 @@ impl Workload {
 
     pub fn manifest(&self) -> Value {
         self.manifest.clone()
+    }
+
+    fn volume(mut self, dir: &Path, read_only: bool) -> Self {
+        let name = format!("volume-{}", self.pod_spec()["volumes"].as_array().map_or(0, Vec::len));
+        push(&mut self.pod_spec()["volumes"], json!({"name": name, "hostPath": {"path": dir}}));
+        push(
+            &mut self.container_spec()["volumeMounts"],
+            json!({"name": name, "mountPath": dir, "readOnly": read_only}),
+        );
+        self
     }
 
     fn pod_spec(&mut self) -> &mut Value {

@@ -1,4 +1,4 @@
-//! Installs conda-forge and PyPI packages without root: through micromamba or, where that is missing, py-rattler.
+//! Installs packages without root. Those of conda-forge come through micromamba or, where that is missing, py-rattler.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -12,16 +12,22 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::cache_dir;
 use crate::Process;
 
+#[derive(Default)]
 pub(super) struct Recipe {
     pub name: &'static str,
     pub conda: &'static [&'static str],
     pub pypi: &'static [&'static str],
+    pub debian: &'static [&'static str],
 }
 
 impl Recipe {
     pub(super) fn install(&self) -> Result<PathBuf> {
-        let contents = [self.conda, self.pypi].concat().join(" ");
+        let contents = [self.conda, self.pypi, self.debian].concat().join(" ");
         install_once(self.name, &contents, |prefix| {
+            if !self.debian.is_empty() {
+                let script = ["-c", include_str!("unpack_debian.sh"), "unpack_debian.sh"];
+                return Process::run(Command::new("bash").args(script).arg(prefix).args(self.debian));
+            }
             install_conda(prefix, self.conda)?;
             if self.pypi.is_empty() { Ok(()) } else { install_pypi(prefix, self.pypi) }
         })
@@ -30,7 +36,7 @@ impl Recipe {
 
 /// Has `fill` create the folder `name`, unless it already holds `contents`. The stamp is written last, so that an
 /// interrupted install is done again.
-pub(crate) fn install_once(name: &str, contents: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+fn install_once(name: &str, contents: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let tools = cache_dir().join("tools");
     let prefix = tools.join(name);
     let stamp = prefix.join(".installed");

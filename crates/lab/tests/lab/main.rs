@@ -1,4 +1,5 @@
 //! The lab does what other crates' tests take on trust.
 
 mod cluster;
+mod pods;
 mod servers;

@@ -1,0 +1,112 @@
+//! Real Celery workers as pods, the tasks that they run, and the tasks' own account of what became of them.
+
+mod message;
+mod truth;
+mod workers;
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use self::message::{Broker, Task};
+pub use self::truth::{Run, RunEnd, Truth};
+pub use self::workers::Workers;
+use crate::scratch::write;
+use crate::scratch_dir;
+use crate::wait::Wait;
+
+/// One Celery app on one broker.
+#[derive(Clone, Debug)]
+pub struct Celery {
+    broker: Broker,
+    /// Holds the app and its records. Pods mount it.
+    dir: PathBuf,
+}
+
+impl Celery {
+    /// `broker` is a [`Vhost`](crate::Vhost) or a [`RedisDatabase`](crate::RedisDatabase).
+    pub fn new(broker: impl Into<Broker>) -> Self {
+        let dir = scratch_dir("celery");
+        write(&dir, "tasks.py", include_str!("../python/tasks.py"));
+        for folder in ["runs", "released"] {
+            fs::create_dir(dir.join(folder)).expect("create a folder for records");
+        }
+        Self { broker: broker.into(), dir }
+    }
+
+    pub fn broker(&self) -> &Broker {
+        &self.broker
+    }
+
+    /// A Deployment of one pod that runs one task at a time from the queue `name`: Celery 5.7, prefork, late acks and
+    /// a prefetch multiplier of 1.
+    pub fn workers(&self, name: &str) -> Workers {
+        Workers::new(self.clone(), name)
+    }
+
+    /// Sends a task to a queue that exists, and returns its id.
+    pub async fn send(&self, queue: &str, task: Task) -> String {
+        self.send_all(queue, [task]).await.remove(0)
+    }
+
+    pub async fn send_all(&self, queue: &str, tasks: impl IntoIterator<Item = Task>) -> Vec<String> {
+        let messages: Vec<_> = tasks.into_iter().map(Task::into_message).collect();
+        for message in &messages {
+            truth::record_sent(&self.dir, &message.id, queue, message.due);
+        }
+        self.broker.publish(queue, &messages).await;
+        messages.into_iter().map(|message| message.id).collect()
+    }
+
+    /// Lets a task end now, or as soon as it starts.
+    pub fn release(&self, task: &str) {
+        write(&self.dir.join("released"), task, "");
+    }
+
+    /// Releases every task that has been sent so far.
+    pub fn release_all(&self) {
+        self.truth().sent().for_each(|task| self.release(task));
+    }
+
+    /// What the tasks have recorded so far.
+    pub fn truth(&self) -> Truth {
+        Truth::read(&self.dir)
+    }
+
+    /// Waits until workers have begun to consume `count` times in all. A pod is Ready seconds before that.
+    pub async fn wait_for_workers(&self, count: usize) {
+        self.wait_for(&format!("{count} workers to start"), |truth| {
+            (truth.worker_starts().len() >= count).then_some(())
+        })
+        .await;
+    }
+
+    /// Waits until a task has started, and returns the name of its pod.
+    pub async fn wait_for_start(&self, task: &str) -> String {
+        self.wait_for("a task to start", |truth| truth.runs_of(task).last().map(|run| run.pod.clone())).await
+    }
+
+    /// Waits until every task that was sent has run to its end.
+    pub async fn wait_until_done(&self) -> Truth {
+        self.wait_for("all tasks to finish", |truth| truth.unfinished().is_empty().then(|| truth.clone())).await
+    }
+
+    async fn wait_for<T>(&self, what: &str, reached: impl Fn(&Truth) -> Option<T>) -> T {
+        let wait = Wait::new(what);
+        loop {
+            let truth = self.truth();
+            match reached(&truth) {
+                Some(value) => return value,
+                None => wait.pause(truth.to_string()).await,
+            }
+        }
+    }
+}
+
+/// The value that `fraction` of `values` do not exceed, by nearest rank. `None` if there are none.
+pub fn percentile(values: &[Duration], fraction: f64) -> Option<Duration> {
+    let mut sorted = values.to_vec();
+    sorted.sort_unstable();
+    let rank = (fraction * sorted.len() as f64).ceil() as usize;
+    sorted.get(rank.saturating_sub(1)).copied()
+}

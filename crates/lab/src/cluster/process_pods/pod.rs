@@ -1,0 +1,151 @@
+//! The life of one pod, from binding to removal.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::{Api, Client, ResourceExt};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::container::{Container, now};
+use super::{UNREADY, log_file};
+use crate::cluster::NODE_NAME;
+
+/// How soon the end of a process, or of a grace period, is noticed.
+const TICK: Duration = Duration::from_millis(50);
+const RETRY: Duration = Duration::from_millis(500);
+const AT_REST: Duration = Duration::from_secs(3600);
+
+pub(super) async fn run(client: Client, dir: PathBuf, mut latest: watch::Receiver<Pod>) {
+    let pod = latest.borrow().clone();
+    let (name, namespace) = (pod.name_any(), pod.namespace().unwrap_or_default());
+    let api = Api::<Pod>::namespaced(client, &namespace);
+    if !bind(&api, &mut latest).await {
+        return;
+    }
+
+    let (ip, log) = (next_address(), log_file(&dir, &namespace, &name));
+    let specs = pod.spec.iter().flat_map(|spec| &spec.containers);
+    let containers = specs.map(|spec| Container::start(&pod, spec, ip, &log)).collect();
+    let mut local = LocalPod { ip, containers, started: now(), ready: (false, now()), terminating_since: None };
+    let mut reported = Value::Null;
+    loop {
+        let pod = latest.borrow_and_update().clone();
+        local.advance(&pod);
+        let status = local.status();
+        if status != reported {
+            // With the uid, a StatefulSet's next pod of the same name is not given this one's status.
+            let patch = Patch::Merge(json!({"metadata": {"uid": pod.uid()}, "status": status}));
+            if api.patch_status(&name, &PatchParams::default(), &patch).await.is_ok() {
+                reported = status.clone();
+            }
+        }
+
+        let pause = if local.is_over() {
+            let preconditions = Preconditions { uid: pod.uid(), resource_version: None };
+            // If this fails, the pod is gone and the channel closes, or the next turn tries again.
+            let _ = api.delete(&name, &DeleteParams::default().grace_period(0).preconditions(preconditions)).await;
+            RETRY
+        } else if status != reported {
+            RETRY
+        } else if local.containers.iter().any(Container::needs_watching) {
+            TICK
+        } else {
+            AT_REST
+        };
+        if let Ok(Err(_removed)) = timeout(pause, latest.changed()).await {
+            return;
+        }
+    }
+}
+
+/// False if the pod was removed first.
+async fn bind(api: &Api<Pod>, latest: &mut watch::Receiver<Pod>) -> bool {
+    while latest.has_changed().is_ok() {
+        let pod = latest.borrow().clone();
+        let metadata = json!({"name": pod.name_any(), "uid": pod.uid()});
+        let binding =
+            json!({"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": NODE_NAME}});
+        if pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some())
+            || api
+                .create_subresource::<_, Value>("binding", &pod.name_any(), &PostParams::default(), &binding)
+                .await
+                .is_ok()
+        {
+            return true;
+        }
+        sleep(RETRY).await;
+    }
+    false
+}
+
+/// All of 127.0.0.0/8 is loopback. A random start keeps two labs on one machine apart.
+fn next_address() -> Ipv4Addr {
+    static NEXT: LazyLock<AtomicU32> =
+        LazyLock::new(|| Ipv4Addr::new(127, fastrand::u8(1..190), fastrand::u8(..), 1).to_bits().into());
+    Ipv4Addr::from_bits(NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+struct LocalPod {
+    ip: Ipv4Addr,
+    containers: Vec<Container>,
+    started: String,
+    /// Whether it is ready, and since when that is so.
+    ready: (bool, String),
+    terminating_since: Option<Instant>,
+}
+
+impl LocalPod {
+    fn advance(&mut self, pod: &Pod) {
+        if let Some(grace) = pod.metadata.deletion_grace_period_seconds {
+            let since = *self.terminating_since.get_or_insert_with(|| {
+                self.containers.iter_mut().for_each(Container::terminate);
+                Instant::now()
+            });
+            if since.elapsed() >= Duration::from_secs(grace.unsigned_abs()) {
+                self.containers.iter_mut().for_each(Container::kill);
+            }
+        }
+        for container in &mut self.containers {
+            container.advance(pod.annotations(), self.terminating_since.is_none());
+            container.forced_unready = pod.annotations().contains_key(UNREADY);
+        }
+        let ready = self.containers.iter().all(Container::is_ready);
+        if ready != self.ready.0 {
+            self.ready = (ready, now());
+        }
+    }
+
+    fn is_over(&self) -> bool {
+        self.terminating_since.is_some() && self.containers.iter().all(|container| container.exit_code().is_some())
+    }
+
+    fn status(&self) -> Value {
+        let phase = match self.is_over() {
+            false => "Running",
+            true if self.containers.iter().all(|container| container.exit_code() == Some(0)) => "Succeeded",
+            true => "Failed",
+        };
+        let condition = |kind, (holds, since): (bool, &str)| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": since});
+        let (always, ready) = ((true, self.started.as_str()), (self.ready.0, self.ready.1.as_str()));
+        json!({
+            "phase": phase,
+            "startTime": self.started,
+            "podIP": self.ip,
+            "podIPs": [{"ip": self.ip}],
+            "conditions": [
+                condition("PodScheduled", always),
+                condition("Initialized", always),
+                condition("ContainersReady", ready),
+                condition("Ready", ready),
+            ],
+            "containerStatuses": self.containers.iter().map(Container::status).collect::<Vec<_>>(),
+        })
+    }
+}
