@@ -1,1 +1,21 @@
-//! The read-only HTTP side: dashboard, JSON API and metrics.
+//! The read-only HTTP side: dashboard, JSON API, metrics, probes, and the external metrics server.
+//!
+//! The controller keeps its fleet inside [`Shared`]. Every answer is made from that when it is asked for, so a
+//! controller that nobody watches formats and copies nothing.
+
+mod api;
+mod client;
+mod dashboard;
+pub mod external_metrics;
+mod history;
+mod metrics;
+pub mod model;
+mod server;
+mod state;
+mod timeline;
+mod view;
+
+pub use client::{Client, ClientError};
+pub use history::Change;
+pub use server::serve;
+pub use state::{Leader, Role, Shared, SourceHealth, State};

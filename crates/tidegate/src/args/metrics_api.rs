@@ -1,0 +1,136 @@
+//! The flags of the external metrics server, and the task that keeps its certificates current.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use futures::stream::{self, BoxStream, StreamExt};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::runtime::{WatchStreamExt, watcher};
+use tidegate_cluster::Cluster;
+use tidegate_web::Shared;
+use tidegate_web::external_metrics::{self, FrontProxy, Identity, Tls};
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+/// Where the API server publishes its front-proxy settings, in `kube-system`.
+const PUBLISHED: &str = "extension-apiserver-authentication";
+const REREAD_EVERY: Duration = Duration::from_secs(10);
+const MAX_PEM_BYTES: u64 = 1 << 20;
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "External metrics API, for a HorizontalPodAutoscaler")]
+pub struct MetricsApiArgs {
+    /// Also serve external.metrics.k8s.io on this address, such as 0.0.0.0:8643
+    #[arg(long, env = "TIDEGATE_METRICS_API", value_name = "ADDR")]
+    metrics_api: Option<SocketAddr>,
+    /// Its certificate chain, in PEM form [default: self-signed]
+    #[arg(long, env = "TIDEGATE_METRICS_API_CERT_FILE", value_name = "FILE")]
+    #[arg(requires_all = ["metrics_api", "metrics_api_key_file"])]
+    metrics_api_cert_file: Option<PathBuf>,
+    /// That certificate's key
+    #[arg(long, env = "TIDEGATE_METRICS_API_KEY_FILE", value_name = "FILE", requires = "metrics_api_cert_file")]
+    metrics_api_key_file: Option<PathBuf>,
+    /// The CA of the API server's front-proxy certificate [default: the one that the cluster publishes]
+    #[arg(long, env = "TIDEGATE_METRICS_API_CLIENT_CA_FILE", value_name = "FILE")]
+    #[arg(requires_all = ["metrics_api", "metrics_api_allowed_name"])]
+    metrics_api_client_ca_file: Option<PathBuf>,
+    /// A common name that this certificate may have [default: those that the cluster publishes]
+    #[arg(long, env = "TIDEGATE_METRICS_API_ALLOWED_NAME", value_name = "NAME", value_delimiter = ',')]
+    #[arg(requires = "metrics_api")]
+    metrics_api_allowed_name: Vec<String>,
+}
+
+impl MetricsApiArgs {
+    /// Serves in the background until `stop`, if the flags ask for it. Bad files fail here; a cluster that is down
+    /// only keeps everybody out until it is back.
+    pub async fn start(self, cluster: &Cluster, shared: Arc<Shared>, stop: CancellationToken) -> anyhow::Result<()> {
+        let Some(address) = self.metrics_api else { return Ok(()) };
+        let certificates = Certificates { args: self, self_signed: Identity::self_signed()?, published: None };
+        let (tls, latest) = watch::channel(certificates.load().await.context("cannot start the metrics API")?);
+        let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        tracing::info!(address = %listener.local_addr()?, "serving the external metrics API");
+        let published = match certificates.args.metrics_api_client_ca_file {
+            Some(_) => stream::pending().boxed(),
+            None => watch_published(cluster),
+        };
+        tokio::spawn(certificates.keep_current(published, tls));
+        tokio::spawn(external_metrics::serve(listener, shared, latest, stop));
+        Ok(())
+    }
+}
+
+struct Certificates {
+    args: MetricsApiArgs,
+    self_signed: Identity,
+    published: Option<ConfigMap>,
+}
+
+impl Certificates {
+    /// Ends with the server. After a failure the last good certificates stay in use.
+    async fn keep_current(mut self, mut published: BoxStream<'static, ConfigMap>, tls: watch::Sender<Option<Tls>>) {
+        let mut server_ended = pin!(tls.closed());
+        loop {
+            tokio::select! {
+                Some(changed) = published.next() => self.published = Some(changed),
+                () = tokio::time::sleep(REREAD_EVERY) => {}
+                () = &mut server_ended => return,
+            }
+            match self.load().await {
+                Ok(None) => tracing::warn!("the metrics API lets nobody in until it has read kube-system/{PUBLISHED}"),
+                Ok(loaded) => drop(tls.send_replace(loaded)),
+                Err(error) => {
+                    tracing::warn!(error = format!("{error:#}"), "cannot load the metrics API's certificates")
+                }
+            }
+        }
+    }
+
+    /// `None` while the cluster's part is awaited.
+    async fn load(&self) -> anyhow::Result<Option<Tls>> {
+        let args = &self.args;
+        let identity = match args.metrics_api_cert_file.as_ref().zip(args.metrics_api_key_file.as_ref()) {
+            Some((certificate, key)) => Identity { certificate: read(certificate).await?, key: read(key).await? },
+            None => self.self_signed.clone(),
+        };
+        let mut allowed_names = args.metrics_api_allowed_name.clone();
+        let authority = match (&args.metrics_api_client_ca_file, &self.published) {
+            (Some(file), _) => read(file).await?,
+            (None, Some(published)) => {
+                let entry = |key: &str| published.data.as_ref()?.get(key);
+                if allowed_names.is_empty() {
+                    let names = entry("requestheader-allowed-names").and_then(|names| serde_json::from_str(names).ok());
+                    allowed_names = names.unwrap_or_default();
+                }
+                ensure!(!allowed_names.is_empty(), "the cluster names no front proxy; give --metrics-api-allowed-name");
+                let missing = || anyhow!("the cluster publishes no front-proxy CA; is its aggregation layer on?");
+                entry("requestheader-client-ca-file").ok_or_else(missing)?.clone().into()
+            }
+            (None, None) => return Ok(identity.check().map(|()| None)?),
+        };
+        Ok(Some(Tls::new(&identity, &FrontProxy { authority, allowed_names })?))
+    }
+}
+
+fn watch_published(cluster: &Cluster) -> BoxStream<'static, ConfigMap> {
+    let only = watcher::Config::default().fields(&format!("metadata.name={PUBLISHED}"));
+    let changes = watcher(kube::Api::namespaced(cluster.client(), "kube-system"), only).default_backoff();
+    let report = |error: &watcher::Error| {
+        let fix = "bind Tidegate's account to the Role extension-apiserver-authentication-reader in kube-system";
+        tracing::warn!(%error, "cannot watch kube-system/{PUBLISHED}; if that is forbidden, {fix}");
+    };
+    changes.applied_objects().filter_map(move |change| std::future::ready(change.inspect_err(report).ok())).boxed()
+}
+
+async fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let reading = async { tokio::fs::File::open(path).await?.take(MAX_PEM_BYTES + 1).read_to_end(&mut bytes).await };
+    let length = reading.await.with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(length as u64 <= MAX_PEM_BYTES, "{} is larger than 1 MiB, which no certificate is", path.display());
+    Ok(bytes)
+}

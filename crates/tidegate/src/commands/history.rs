@@ -1,0 +1,52 @@
+use std::process::ExitCode;
+
+use tidegate_web::model::Change;
+
+use crate::args::output::{Output, OutputArgs};
+use crate::args::server::ServerArgs;
+use crate::terminal;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  tidegate history\n  tidegate history mailer --limit 200")]
+pub struct Args {
+    /// Only this consumer, as NAME or NAMESPACE/NAME
+    name: Option<String>,
+    /// Show at most this many changes, newest first
+    #[arg(long, env = "TIDEGATE_LIMIT", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+    #[command(flatten)]
+    server: ServerArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let (namespace, name) = match self.name.as_deref().map(|given| self.server.locate(given)) {
+            Some((namespace, name)) => (namespace, Some(name)),
+            None => (self.server.namespace.as_deref(), None),
+        };
+        let limit = self.limit.to_string();
+        let filter = [("namespace", namespace), ("name", name), ("limit", Some(&limit))];
+        let history = self.server.ask(async |api| api.history(&filter).await).await?;
+        // A deleted consumer may have a history, but a misspelt one must not pass for a quiet one.
+        if let (Some(given), []) = (&self.name, history.changes.as_slice()) {
+            super::explain::find(&self.server, given).await?;
+        }
+        match self.output.output {
+            Output::Json => terminal::print_json(&history)?,
+            Output::Text if history.changes.is_empty() => terminal::remark("Nothing has been scaled yet."),
+            Output::Text => {
+                terminal::print_table(
+                    &["TIME", "NAMESPACE", "NAME", "PODS", "WHY"],
+                    history.changes.into_iter().map(row),
+                )?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn row(Change { time, namespace, name, from, to, text, .. }: Change) -> Vec<String> {
+    vec![format!("{time:.0}"), namespace, name, format!("{from} -> {to}"), text]
+}

@@ -1,0 +1,112 @@
+use std::io;
+use std::process::ExitCode;
+
+use serde::Serialize;
+use tidegate_web::model::{Consumer, Source, Status};
+
+use crate::args::output::{Output, OutputArgs};
+use crate::args::server::ServerArgs;
+use crate::terminal;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  tidegate status\n  tidegate status --server http://tidegate.jobs:8640 -o json")]
+pub struct Args {
+    #[command(flatten)]
+    server: ServerArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    status: Status,
+    consumers: Vec<Consumer>,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let filter = [("namespace", self.server.namespace.as_deref())];
+        let (status, list) =
+            self.server.ask(async |api| tokio::try_join!(api.status(), api.consumers(&filter))).await?;
+        let report = Report { status, consumers: list.consumers };
+        match self.output.output {
+            Output::Text => report.print()?,
+            Output::Json => terminal::print_json(&report)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Report {
+    fn print(&self) -> io::Result<()> {
+        let status = &self.status;
+        terminal::print(&headline(status))?;
+        for problem in &status.problems {
+            terminal::print(&format!("! {}", problem.text))?;
+        }
+        let columns = ["NAMESPACE", "NAME", "WORK", "PODS", "WANTED", "MIN", "MAX", "WHY"];
+        section(&columns, self.consumers.iter().map(consumer_row))?;
+        section(&["SOURCE", "KIND", "STATE"], status.sources.iter().map(source_row))?;
+        let budgets = status.budgets.iter();
+        let budgets = budgets.map(|budget| {
+            vec![budget.name.clone(), budget.used.to_string(), budget.wanted.to_string(), budget.limit.to_string()]
+        });
+        section(&["BUDGET", "USED", "WANTED", "LIMIT"], budgets)
+    }
+}
+
+/// A table after an empty line, or nothing if it has no rows.
+pub(super) fn section(header: &[&str], rows: impl ExactSizeIterator<Item = Vec<String>>) -> io::Result<()> {
+    if rows.len() == 0 {
+        return Ok(());
+    }
+    terminal::print("")?;
+    terminal::print_table(header, rows)
+}
+
+fn headline(status: &Status) -> String {
+    let totals = &status.totals;
+    let noun = if totals.consumers == 1 { "consumer" } else { "consumers" };
+    let mut line = format!("Tidegate {}: {} {noun}, {} in trouble", status.version, totals.consumers, totals.trouble);
+    if let Some(leader) = &status.leader {
+        line += &format!("; {leader} leads");
+    }
+    if status.dry_run {
+        line += "; dry run, nothing is written";
+    }
+    if status.stalled {
+        line += &format!("\n! the control loop has stalled; this is how things stood at {:.0}", status.time);
+    } else if !status.ready {
+        line += "; still starting";
+    }
+    line
+}
+
+fn consumer_row(consumer: &Consumer) -> Vec<String> {
+    let reasons = consumer.reasons.iter().filter(|reason| reason.trouble == consumer.trouble);
+    let why = reasons.map(|reason| reason.text.as_str()).collect::<Vec<_>>().join("; ");
+    let mut row = vec![consumer.namespace.clone(), consumer.name.clone(), work(consumer)];
+    row.extend([consumer.current, consumer.desired, consumer.min, consumer.max].map(|pods| pods.to_string()));
+    row.push(if consumer.trouble { format!("! {why}") } else { why });
+    row
+}
+
+/// Work that is only partly known is a lower bound, and is never shown as zero.
+pub(super) fn work(consumer: &Consumer) -> String {
+    let rounded = (consumer.work * 100.0).ceil() / 100.0;
+    match consumer.known {
+        true => rounded.to_string(),
+        false if rounded > 0.0 => format!(">={rounded}"),
+        false => "unknown".to_owned(),
+    }
+}
+
+fn source_row(source: &Source) -> Vec<String> {
+    let state = match (&source.error, source.last_read) {
+        (Some(error), _) => format!("! {error}"),
+        (None, Some(_)) => format!("healthy, read in {} ms", (source.sweep_seconds * 1_000.0).ceil()),
+        (None, None) => "not read yet".to_owned(),
+    };
+    vec![source.name.clone(), source.kind.clone(), state]
+}

@@ -1,0 +1,87 @@
+// One consumer's page: what it has, what it wants, and why.
+
+import { html } from "./dom.js";
+import { age, consumerPath, counted, number } from "./format.js";
+import { badge, budgets, card, changes, empty, table, tile, work } from "./parts.js";
+import { plot } from "./plot.js";
+
+/** Lists are cut here, after the server has put the notable entries first. */
+const MOST_ROWS = 100;
+
+export const consumerPage = (id) => ({
+  title: () => `${id.name} · Tidegate`,
+
+  requests: ({ range }) => ({
+    consumer: consumerPath(id),
+    timeline: `${consumerPath(id)}/timeline?seconds=${range}`,
+    history: `history?${new URLSearchParams({ ...id, limit: 10 })}`,
+  }),
+
+  draw: ({ status, consumer, timeline, history }, view) => [
+    heading(consumer),
+    totals(consumer),
+    html("div", { class: "columns" },
+      html("div", {}, plot(timeline, view, "high"), decision(consumer), queues(consumer)),
+      html("aside", {},
+        podList(consumer, status.time),
+        budgets(status.budgets.filter(({ name }) => Object.hasOwn(consumer.uses, name))),
+        changes(history.changes, status.time, { named: false }))),
+  ],
+});
+
+function heading({ namespace, name, target, mode, trouble, reasons }) {
+  return html("div", { class: "heading" },
+    html("nav", { "aria-label": "Breadcrumb" }, html("a", { href: "#/" }, "Fleet"), ` / ${namespace} / ${target.kind} ${target.name}`),
+    html("div", { class: "title" }, html("h1", {}, name), trouble && badge("in trouble", "bad"), mode === "observe" && badge("only observed")),
+    trouble && html("div", { class: "problems" },
+      html("ul", {}, reasons.filter((reason) => reason.trouble).map(({ text }) => html("li", {}, text)))));
+}
+
+function totals(consumer) {
+  const count = (state) => consumer.pods.filter((pod) => pod.state === state).length;
+  const states = [...new Set(consumer.pods.map((pod) => pod.state))].map((state) => `${count(state)} ${state}`);
+  return html("dl", { class: "tiles" },
+    tile("Work", work(consumer), `in ${counted(consumer.queues.length, "queue")}`),
+    tile("Pods", number(consumer.current), states.join(", ") || "none running"),
+    tile("Wanted", number(consumer.desired), `between ${consumer.min} and ${consumer.max}`),
+    tile("Draining", number(count("fenced")), count("fenced") === 1 ? "fenced pod" : "fenced pods"));
+}
+
+function decision({ stages, reasons }) {
+  const step = ({ name, pods }, index) =>
+    html("li", { class: index === 0 || pods !== stages[index - 1].pods ? "decisive" : null }, html("span", {}, name), html("b", {}, number(pods)));
+  const reason = ({ stage, code, text, trouble }) =>
+    html("li", { class: "reason" }, html("span", { class: "muted" }, stage), html("p", { class: trouble && "trouble" }, text), html("code", {}, code));
+  return card("Why this number", html("span", { class: "muted" }, "pods after each stage"),
+    html("ol", { class: "stages" }, stages.map(step)),
+    html("ul", { class: "rows" }, reasons.map(reason)));
+}
+
+const rest = (list) => list.length > MOST_ROWS && empty(`and ${number(list.length - MOST_ROWS)} more`);
+
+function queues({ queues }) {
+  const columns = [["Queue", "name"], ["Source", "wide"], ["Waiting", "number"], ["In flight", "number"], ["Due later", "number wide"]];
+  const row = (queue) => [
+    `${queue.source} ${queue.name} ${queue.group}`,
+    html("b", {}, queue.name),
+    html("span", { class: "muted" }, queue.group ? `${queue.source}, group ${queue.group}` : queue.source),
+    queue.error ? html("span", { class: "trouble", title: queue.error }, "unknown") : number(queue.ready),
+    number(queue.in_flight),
+    number(queue.deferred),
+  ];
+  return queues.length > 0 && card("Queues", null, table(columns, queues.slice(0, MOST_ROWS).map(row)), rest(queues));
+}
+
+function podList({ pods }, now) {
+  const note = ({ tasks, fenced_since }) =>
+    [tasks > 0 && counted(tasks, "task"), fenced_since && age(fenced_since, now)].filter(Boolean).join(" · ");
+  const item = (pod) =>
+    html("li", { "data-key": pod.name },
+      html("div", { class: "line" },
+        html("code", { title: pod.name }, pod.name),
+        html("span", { class: "muted" }, note(pod)),
+        badge(pod.state, pod.state)));
+  return card("Pods", null,
+    pods.length ? html("ul", { class: "rows pods", tabindex: 0, "aria-label": "Pods" }, pods.slice(0, MOST_ROWS).map(item)) : empty("No pod is running."),
+    rest(pods));
+}

@@ -1,0 +1,52 @@
+// Pieces that both pages use.
+
+import { html, svg } from "./dom.js";
+import { age, consumerPath, number } from "./format.js";
+
+export const card = (title, extra, ...content) =>
+  html("section", { class: "card", "data-key": title, "aria-label": title },
+    html("header", {}, html("h2", {}, title), extra),
+    content);
+
+export const tile = (label, value, note, tone = "") =>
+  html("div", { class: `tile ${tone}` }, html("dt", {}, label), html("dd", {}, html("b", {}, value), html("span", {}, note)));
+
+export const badge = (text, tone = "") => html("span", { class: `badge ${tone}` }, text);
+
+export const empty = (...text) => html("p", { class: "empty" }, text);
+
+/** `columns` are [heading, class] pairs; each row is a key and then its cells. */
+export const table = (columns, rows) =>
+  html("table", {},
+    html("thead", {}, html("tr", {}, columns.map(([heading, kind]) => html("th", { scope: "col", class: kind }, heading)))),
+    html("tbody", {}, rows.map(([key, ...cells]) =>
+      html("tr", { "data-key": key }, cells.map((cell, index) => html("td", { class: columns[index][1] }, cell))))));
+
+export const pods = ({ current, desired }) =>
+  current === desired ? number(current) : `${number(current)} → ${number(desired)}`;
+
+/** Work that is only partly known is a lower bound, and never shown as zero. */
+export const work = ({ work, known }) => (known ? number(work) : work > 0 ? `≥ ${number(work)}` : "unknown");
+
+export const meter = (value, limit) =>
+  svg("svg", { class: `meter ${value >= limit ? "full" : ""}`, "aria-hidden": "true" },
+    svg("rect", { class: "track", width: "100%", height: "100%", rx: 3 }),
+    svg("rect", { width: `${Math.min(100, (100 * value) / Math.max(limit, 1))}%`, height: "100%", rx: 3 }));
+
+export const budgets = (list) =>
+  list.length > 0 && card("Budgets", null, html("ul", { class: "rows" }, list.map(({ name, used, limit, wanted }) =>
+    html("li", { "data-key": name },
+      html("div", { class: "line" }, html("b", {}, name), html("span", { class: "muted" }, `${number(used)} of ${number(limit)} used${wanted > limit ? `, ${number(wanted)} wanted` : ""}`)),
+      meter(used, limit)))));
+
+export function changes(list, now, { named }) {
+  const item = (change) =>
+    html("li", { "data-key": `${change.time} ${consumerPath(change)}` },
+      html("div", { class: "line" },
+        html("span", {},
+          html("b", { class: change.to > change.from ? "step up" : "step down" }, `${change.from} → ${change.to}`),
+          named && html("a", { href: `#/${consumerPath(change)}` }, change.name)),
+        html("time", { class: "muted", datetime: change.time, title: change.time }, `${age(change.time, now)} ago`)),
+      html("p", { class: named ? "muted clamp" : "muted" }, change.text));
+  return card("Recent changes", null, list.length ? html("ol", { class: "rows" }, list.map(item)) : empty("Nothing has been scaled yet."));
+}

@@ -1,0 +1,94 @@
+// Work against pods over time. Each point holds until the next, so lines are drawn as steps.
+// Shapes live in a unit box that stretches, and labels outside it, so nothing needs to be measured.
+
+import { html, svg } from "./dom.js";
+import { brief, clock, minute, number, span } from "./format.js";
+import { card } from "./parts.js";
+
+/** The seconds that a plot can show, and the seconds between its labels. */
+export const RANGES = new Map([[300, 60], [900, 180], [3600, 900], [21600, 3600]]);
+const SIZE = 1000;
+const LEVELS = [0, 1, 2, 3, 4];
+
+/** The top of an axis whose four steps are round, whole numbers. */
+function ceiling(highest) {
+  const least = Math.max(highest, 1) / 4;
+  const magnitude = 10 ** Math.max(0, Math.floor(Math.log10(least)));
+  const steps = [1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10].map((step) => step * magnitude);
+  return 4 * steps.find((step) => step >= least && Number.isInteger(step));
+}
+
+/** Turns points into stretches with a left and a right edge in the box. */
+function stretches(points, end, range) {
+  const x = (second) => Math.max(0, SIZE * (1 - (end - second) / range)).toFixed(1);
+  return points.map((point, index) => ({ ...point, left: x(point.time), right: x(points[index + 1]?.time ?? end) }));
+}
+
+/** A path through the stretches that have a value, with gaps where there is none. */
+function steps(all, field, top, { filled = false } = {}) {
+  return all.map((stretch, index) => {
+    if (stretch[field] == null) return "";
+    const y = (SIZE * (1 - stretch[field] / top)).toFixed(1);
+    const [first, last] = [all[index - 1]?.[field] == null, all[index + 1]?.[field] == null];
+    return `${first ? `M${stretch.left} ${filled ? SIZE : y}` : ""}V${y}H${stretch.right}${last && filled ? `V${SIZE}Z` : ""}`;
+  }).join("");
+}
+
+const box = (attributes, ...shapes) =>
+  svg("svg", { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none", ...attributes }, shapes);
+
+const axis = (top, kind) =>
+  html("div", { class: `axis ${kind}`, "aria-hidden": "true" }, LEVELS.map((level) => html("span", {}, brief((top * level) / 4))));
+
+function timeAxis(end, range) {
+  const step = RANGES.get(range);
+  const labels = [];
+  for (let second = end - (end % step); second > end - range; second -= step) {
+    const share = 1 - (end - second) / range;
+    labels.push(svg("text", { x: `${100 * share}%`, y: 17 }, minute(second)));
+  }
+  return svg("svg", { class: "times", "aria-hidden": "true" }, labels);
+}
+
+/** `cursor` is how far across the plot the reader points, from 0 to 1, or null for the present. */
+export function plot({ time: end, points }, { range, cursor }, size) {
+  const all = stretches(points, end, range);
+  const workTop = ceiling(Math.max(0, ...points.map((point) => point.work ?? 0)));
+  const podsTop = ceiling(Math.max(0, ...points.map((point) => Math.max(point.current, point.desired))));
+  const moment = Math.round(end - range * (1 - (cursor ?? 1)));
+  const at = points.findLast((point) => point.time <= moment);
+  const work = at && at.work == null ? "unknown" : number(at?.work);
+  const key = (kind, label, value) => html("span", { class: `key ${kind}` }, `${label} `, html("b", {}, value));
+  const ranges = [...RANGES.keys()].map((seconds) =>
+    html("button", { type: "button", "data-range": seconds, "aria-pressed": String(seconds === range) }, span(seconds)));
+
+  return card("Work and pods", html("div", { class: "ranges", role: "group", "aria-label": "Time range" }, ranges),
+    html("div", { class: "legend" },
+      key("work", "Work", work), key("current", "Pods", number(at?.current)), key("desired", "Wanted", number(at?.desired)),
+      html("span", { class: "muted moment" }, cursor == null ? "now" : clock(moment))),
+    html("div", { class: `plot ${size}` },
+      axis(workTop, "work"),
+      html("div", {
+        id: "plot", tabindex: 0, role: "slider", "aria-label": "Moment in the plot",
+        "aria-valuemin": end - range, "aria-valuemax": end, "aria-valuenow": moment,
+        "aria-valuetext": `${clock(moment)}: work ${work}, pods ${number(at?.current)}, wanted ${number(at?.desired)}`,
+      }, box({ "aria-hidden": "true" },
+        svg("path", { class: "blind", d: all.filter(({ work }) => work == null).map(({ left, right }) => `M${left} 0H${right}V${SIZE}H${left}Z`).join("") }),
+        svg("path", { class: "grid", d: LEVELS.map((level) => `M0 ${(SIZE * level) / 4}H${SIZE}`).join("") }),
+        svg("path", { class: "area", d: steps(all, "work", workTop, { filled: true }) }),
+        svg("path", { class: "work", d: steps(all, "work", workTop) }),
+        svg("path", { class: "desired", d: steps(all, "desired", podsTop) }),
+        svg("path", { class: "current", d: steps(all, "current", podsTop) }),
+        cursor != null && svg("path", { class: "cursor", d: `M${SIZE * cursor} 0V${SIZE}` }))),
+      axis(podsTop, "current"),
+      timeAxis(end, range)));
+}
+
+/** A row's recent work, from evenly spaced values. */
+export function sparkline(values) {
+  const all = stretches(values.map((work, time) => ({ time, work })), values.length, values.length);
+  const top = Math.max(1, ...values);
+  return box({ class: "sparkline", "aria-hidden": "true" },
+    svg("path", { class: "area", d: steps(all, "work", top, { filled: true }) }),
+    svg("path", { class: "work", d: steps(all, "work", top) }));
+}

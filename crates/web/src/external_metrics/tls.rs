@@ -1,0 +1,128 @@
+//! Who the metrics server is, and who it lets in.
+//!
+//! The Kubernetes API server checks each caller's permissions and then forwards the request under its front-proxy
+//! certificate. So that certificate is the only one to accept: signed by the front-proxy CA, and with an allowed name.
+
+use std::sync::Arc;
+
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{VerifierBuilderError, WebPkiClientVerifier};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{RootCertStore, ServerConfig};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+
+const COMMON_NAME: [u64; 4] = [2, 5, 4, 3];
+
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error("could not make a self-signed certificate")]
+    SelfSign(#[from] rcgen::Error),
+    #[error("the serving certificate is not in PEM form")]
+    ReadCertificate(#[source] pem::Error),
+    // The cause is left out because it can quote the key.
+    #[error("the serving key is not an unencrypted key in PEM form")]
+    ReadKey,
+    #[error("the serving certificate and its key cannot be used together")]
+    UseCertificate(#[source] rustls::Error),
+    #[error("the front-proxy CA is not in PEM form")]
+    ReadAuthority(#[source] pem::Error),
+    #[error("the front-proxy CA holds no usable certificate")]
+    UseAuthority(#[source] VerifierBuilderError),
+    #[error("no name is allowed for the front-proxy certificate")]
+    NoAllowedName,
+}
+
+/// The server's certificate chain and key, in PEM form.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Identity {
+    pub certificate: Vec<u8>,
+    pub key: Vec<u8>,
+}
+
+impl Identity {
+    pub fn self_signed() -> Result<Self, TlsError> {
+        let made = rcgen::generate_simple_self_signed(["tidegate".to_owned()])?;
+        Ok(Self { certificate: made.cert.pem().into(), key: made.signing_key.serialize_pem().into() })
+    }
+
+    /// Whether the certificate and key are sound and belong together.
+    pub fn check(&self) -> Result<(), TlsError> {
+        self.load().map(drop)
+    }
+
+    fn load(&self) -> Result<CertifiedKey, TlsError> {
+        let chain = certificates(&self.certificate).map_err(TlsError::ReadCertificate)?;
+        let key = PrivateKeyDer::from_pem_slice(&self.key).map_err(|_| TlsError::ReadKey)?;
+        CertifiedKey::from_der(chain, key, ServerConfig::builder().crypto_provider()).map_err(TlsError::UseCertificate)
+    }
+}
+
+/// How to recognise the Kubernetes API server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FrontProxy {
+    /// One or more certificates, in PEM form.
+    pub authority: Vec<u8>,
+    /// Common names.
+    pub allowed_names: Vec<String>,
+}
+
+/// A checked TLS configuration.
+#[derive(Clone)]
+pub struct Tls {
+    acceptor: TlsAcceptor,
+    allowed_names: Arc<[String]>,
+}
+
+impl Tls {
+    pub fn new(identity: &Identity, front_proxy: &FrontProxy) -> Result<Self, TlsError> {
+        if front_proxy.allowed_names.is_empty() {
+            return Err(TlsError::NoAllowedName);
+        }
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(certificates(&front_proxy.authority).map_err(TlsError::ReadAuthority)?);
+        let verifier = WebPkiClientVerifier::builder(roots.into()).build().map_err(TlsError::UseAuthority)?;
+        let identity = SingleCertAndKey::from(identity.load()?);
+        let config = ServerConfig::builder().with_client_cert_verifier(verifier).with_cert_resolver(Arc::new(identity));
+        Ok(Self { acceptor: Arc::new(config).into(), allowed_names: front_proxy.allowed_names.as_slice().into() })
+    }
+
+    pub(super) async fn admit(self, stream: TcpStream) -> Option<TlsStream<TcpStream>> {
+        let stream = self.acceptor.accept(stream).await;
+        let stream = stream.inspect_err(|error| tracing::debug!(%error, "the metrics API refused a client")).ok()?;
+        let name = common_name(stream.get_ref().1.peer_certificates()?.first()?);
+        if !name.as_ref().is_some_and(|name| self.allowed_names.contains(name)) {
+            tracing::warn!(?name, allowed = ?self.allowed_names, "the metrics API refused a certificate for its name");
+            return None;
+        }
+        Some(stream)
+    }
+}
+
+fn certificates(text: &[u8]) -> Result<Vec<CertificateDer<'static>>, pem::Error> {
+    let found = CertificateDer::pem_slice_iter(text).collect::<Result<Vec<_>, _>>()?;
+    if found.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(found) }
+}
+
+/// The subject's common name, if it has exactly one.
+fn common_name(certificate: &CertificateDer<'_>) -> Option<String> {
+    let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
+    // webpki hands over the subject without the SEQUENCE around it.
+    let subject = yasna::construct_der(|out| out.write_sequence(|out| out.next().write_der(certificate.subject())));
+    let mut names = Vec::new();
+    let mut read_attribute = |attribute: &mut yasna::BERReaderSeq<'_, '_>| {
+        let (kind, value) = (attribute.next().read_oid()?, attribute.next().read_tagged_der()?);
+        if *kind.components() == COMMON_NAME {
+            names.push(value.value().to_vec());
+        }
+        Ok(())
+    };
+    yasna::parse_der(&subject, |subject| {
+        subject.read_sequence_of(|part| part.read_set_of(|attribute| attribute.read_sequence(&mut read_attribute)))
+    })
+    .ok()?;
+    let [name] = <[_; 1]>::try_from(names).ok()?;
+    String::from_utf8(name).ok()
+}

@@ -1,0 +1,183 @@
+//! `/metrics`, written from the fleet at each scrape. No series is kept, so a deleted rule's series go with it.
+//!
+//! What is unknown has no sample, instead of a zero. A follower says only that it does not lead, so that sums over
+//! replicas count nothing twice.
+
+use std::fmt;
+use std::sync::Arc;
+
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderName, StatusCode};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet, NoLabelSet, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+use tidegate_core::fleet::ConsumerView;
+use tidegate_core::reading::Depth;
+
+use crate::{Role, Shared, SourceHealth, State, view};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// A gauge's name, its help, and how to read it.
+type ConsumerGauge = (&'static str, &'static str, fn(&ConsumerView<'_>, &State) -> Option<f64>);
+type QueueGauge = (&'static str, &'static str, fn(&Depth) -> Option<f64>);
+
+const CONSUMER_GAUGES: [ConsumerGauge; 9] = [
+    ("consumer_current_pods", "The workload's spec.replicas.", |consumer, _| {
+        consumer.visible.then_some(consumer.decision.current.into())
+    }),
+    ("consumer_desired_pods", "The pods that Tidegate wants.", |consumer, _| {
+        consumer.visible.then_some(consumer.decision.desired.into())
+    }),
+    ("consumer_min_pods", "The lower bound in force.", |consumer, _| Some(consumer.decision.min.into())),
+    ("consumer_max_pods", "The upper bound in force.", |consumer, _| Some(consumer.decision.max.into())),
+    ("consumer_known", "1 if every reading is whole and fresh.", |consumer, _| Some(consumer.decision.known.into())),
+    ("consumer_trouble", "1 if a reason needs a person.", |consumer, _| Some(view::is_in_trouble(consumer).into())),
+    ("consumer_work", "The consumer's part of the waiting and running work.", |consumer, _| {
+        consumer.decision.known.then_some(consumer.decision.work)
+    }),
+    ("consumer_waiting", "Messages that wait in the consumer's queues.", |consumer, state| {
+        consumer.queues(state.now).map(|queue| Some(queue.depth.ok()?.ready)).reduce(|a, b| Some(a? + b?)).flatten()
+    }),
+    ("consumer_drain_seconds", "The age of the consumer's oldest fence.", |consumer, state| {
+        view::fences(*consumer).min().map(|since| state.now.since(since).as_secs_f64())
+    }),
+];
+
+const QUEUE_GAUGES: [QueueGauge; 3] = [
+    ("queue_ready", "Messages that wait for a worker.", |depth| Some(depth.ready)),
+    ("queue_in_flight", "Messages delivered and not yet acknowledged.", view::in_flight),
+    ("queue_deferred", "Tasks that are due in the future.", |depth| depth.deferred),
+];
+
+pub(crate) async fn scrape(
+    axum::extract::State(shared): axum::extract::State<Arc<Shared>>,
+) -> Result<([(HeaderName, &'static str); 1], String), StatusCode> {
+    let mut registry = Registry::with_prefix("tidegate");
+    registry.register_collector(Box::new(Exporter(shared)));
+    let mut body = String::new();
+    text::encode(&mut body, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok(([(CONTENT_TYPE, OPEN_METRICS)], body))
+}
+
+struct Exporter(Arc<Shared>);
+
+impl fmt::Debug for Exporter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Exporter")
+    }
+}
+
+impl Collector for Exporter {
+    fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let (mut out, state) = (Families(encoder), self.0.lock());
+        out.gauge("build_info", "Always 1.", [([("version", env!("CARGO_PKG_VERSION"))], 1.0)])?;
+        out.single(
+            "leader",
+            "1 if this process makes the decisions.",
+            (state.decides() && !state.is_stalled()).into(),
+        )?;
+        if !state.decides() {
+            return Ok(());
+        }
+        out.single("dry_run", "1 if nothing is written.", (state.role == Role::DryRun).into())?;
+        out.single("rule_problems", "Problems with the rules or their store.", state.problems.len() as f64)?;
+        sources(&mut out, &state.sources)?;
+        budgets(&mut out, &state)?;
+        queues(&mut out, &state)?;
+        consumers(&mut out, &state)
+    }
+}
+
+fn sources(out: &mut Families<'_>, all: &[SourceHealth]) -> fmt::Result {
+    // A source that no rule uses is never tried, and is neither up nor down.
+    let tried = all.iter().filter(|source| source.error.is_some() || source.last_success.is_some());
+    let each = || tried.clone().map(|source| ([("source", &*source.name), ("kind", source.kind)], source));
+    let up = each().map(|(labels, source)| (labels, source.error.is_none().into()));
+    out.gauge("source_up", "1 if the source can be read.", up)?;
+    let cost = each().map(|(labels, source)| (labels, source.sweep_cost.as_secs_f64()));
+    out.gauge("source_sweep_seconds", "How long the latest good sweep took.", cost)?;
+    out.counter("source_sweeps", "Sweeps of the source.", each().map(|(labels, source)| (labels, source.sweeps)))?;
+    out.counter("source_failures", "Sweeps that failed.", each().map(|(labels, source)| (labels, source.failures)))
+}
+
+fn budgets(out: &mut Families<'_>, state: &State) -> fmt::Result {
+    let each = || state.fleet.budgets().map(|budget| ([("budget", &**budget.name)], budget));
+    out.gauge("budget_limit", "Units in the budget.", each().map(|(labels, budget)| (labels, budget.limit.into())))?;
+    out.gauge("budget_used", "Units that pods hold.", each().map(|(labels, budget)| (labels, budget.used as f64)))?;
+    let wanted = each().map(|(labels, budget)| (labels, budget.wanted as f64));
+    out.gauge("budget_wanted", "Units that would be taken if there were no limit.", wanted)
+}
+
+fn queues(out: &mut Families<'_>, state: &State) -> fmt::Result {
+    QUEUE_GAUGES.into_iter().try_for_each(|(name, help, read)| {
+        let samples = state.fleet.queues(state.now).filter_map(|queue| {
+            let group = queue.group.map_or("", |group| group);
+            Some(([("source", &**queue.source), ("queue", queue.name), ("group", group)], read(queue.depth.ok()?)?))
+        });
+        out.gauge(name, help, samples)
+    })
+}
+
+fn consumers(out: &mut Families<'_>, state: &State) -> fmt::Result {
+    let each = || {
+        let all = state.fleet.consumers();
+        all.map(|consumer| ([("namespace", &*consumer.id.namespace), ("consumer", &*consumer.id.name)], consumer))
+    };
+    for (name, help, read) in CONSUMER_GAUGES {
+        out.gauge(name, help, each().filter_map(|(labels, consumer)| Some((labels, read(&consumer, state)?))))?;
+    }
+
+    let pods = each().flat_map(|(labels, consumer)| {
+        view::POD_STATES.into_iter().filter_map(move |state| {
+            let count = consumer.pods().filter(|pod| view::pod_state(pod) == state).count();
+            (count > 0).then_some(((labels, [("state", state)]), count as f64))
+        })
+    });
+    out.gauge("consumer_pods", "Pods in each state that has any.", pods)?;
+
+    let reasons = each().flat_map(|(labels, consumer)| {
+        let mut codes: Vec<_> = consumer.decision.reasons.iter().map(|reason| reason.code()).collect();
+        codes.sort_unstable();
+        codes.dedup();
+        codes.into_iter().map(move |code| ((labels, [("code", code)]), 1.0))
+    });
+    out.gauge("consumer_reason", "1 for each reason of the latest decision.", reasons)?;
+
+    let changes = each().flat_map(|(labels, consumer)| {
+        let (up, down) = state.records.get(consumer.id).map_or((0, 0), |record| (record.scale_ups, record.scale_downs));
+        [((labels, [("direction", "up")]), up), ((labels, [("direction", "down")]), down)]
+    });
+    out.counter("consumer_changes", "Changes that this process made to the replica count.", changes)
+}
+
+struct Families<'a>(DescriptorEncoder<'a>);
+
+impl Families<'_> {
+    fn single(&mut self, name: &str, help: &str, value: f64) -> fmt::Result {
+        self.0.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)
+    }
+
+    fn gauge<L: EncodeLabelSet>(
+        &mut self,
+        name: &str,
+        help: &str,
+        all: impl IntoIterator<Item = (L, f64)>,
+    ) -> fmt::Result {
+        let mut family = self.0.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        all.into_iter().try_for_each(|(labels, value)| family.encode_family(&labels)?.encode_gauge(&value))
+    }
+
+    fn counter<L: EncodeLabelSet>(
+        &mut self,
+        name: &str,
+        help: &str,
+        mut all: impl Iterator<Item = (L, u64)>,
+    ) -> fmt::Result {
+        let mut family = self.0.encode_descriptor(name, help, None, MetricType::Counter)?;
+        all.try_for_each(|(labels, value)| {
+            family.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&value, None)
+        })
+    }
+}

@@ -1,0 +1,55 @@
+//! What the JSON API answers. The server, its OpenAPI document and the command line all use these types, and their
+//! comments are the API's documentation. Fields may be added, but never renamed or removed.
+
+mod consumer;
+mod status;
+
+pub use consumer::{Consumer, ConsumerDetail, ConsumerList, Pod, Queue, Reason, Stage, Target};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+pub use status::{Budget, Problem, Source, Status, Totals};
+use utoipa::ToSchema;
+
+/// The body of every refusal.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Failure {
+    pub error: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct History {
+    /// Newest first.
+    pub changes: Vec<Change>,
+}
+
+/// A change that Tidegate made to a replica count.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Change {
+    #[schema(value_type = String, format = DateTime)]
+    pub time: Timestamp,
+    pub namespace: String,
+    pub name: String,
+    pub from: u32,
+    pub to: u32,
+    /// The codes of the decision's reasons.
+    pub codes: Vec<String>,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Timeline {
+    /// The present, in seconds since the Unix epoch.
+    pub time: u32,
+    /// Oldest first. Each holds until the next, so the first may be older than was asked for.
+    pub points: Vec<Point>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Point {
+    /// Seconds since the Unix epoch.
+    pub time: u32,
+    /// Null while unknown.
+    pub work: Option<f32>,
+    pub current: u32,
+    pub desired: u32,
+}

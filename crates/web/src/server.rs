@@ -1,0 +1,74 @@
+//! The server behind `--listen`: which path leads where, and what every answer carries.
+
+pub(crate) mod connections;
+mod rations;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
+use axum::middleware::{from_fn_with_state, map_response};
+use axum::response::Response;
+use axum::routing::get;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use self::rations::Rations;
+use crate::api::{self, Refusal};
+use crate::{Shared, dashboard, metrics};
+
+/// The page may load its own files and ask its own API. It may not turn any string into markup.
+const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'";
+
+const HEADERS: [(HeaderName, &str); 4] = [
+    (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::REFERRER_POLICY, "no-referrer"),
+    (header::CACHE_CONTROL, "no-store"),
+];
+
+/// Serves the dashboard, the JSON API, `/metrics`, `/healthz` and `/readyz` until `stop`.
+pub async fn serve(listener: TcpListener, shared: Arc<Shared>, stop: CancellationToken) {
+    let rations = Rations::new();
+    let turns = from_fn_with_state(rations.clone(), rations::take_turns);
+    let router = api::router()
+        .route_layer(turns.clone())
+        .route_layer(from_fn_with_state(shared.clone(), api::forward::to_leader))
+        .route("/metrics", get(metrics::scrape).layer(turns))
+        .route_layer(from_fn_with_state(rations, rations::limit_large))
+        .route("/api/v1/openapi.json", get(api::document))
+        .route("/healthz", get(health))
+        .route("/readyz", get(readiness))
+        .with_state(shared);
+    connections::accept(listener, complete(router), async |stream| Some(stream), stop).await;
+}
+
+fn complete(router: Router) -> Router {
+    router
+        .merge(dashboard::router())
+        .fallback(async || Refusal::not_found("there is no such path; /api/v1/openapi.json lists the API's"))
+        .layer(map_response(async |mut response: Response| {
+            response.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+            response
+        }))
+}
+
+/// A dead source or a broken rule does not fail this, because a restart would mend neither.
+async fn health(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
+    if shared.lock().is_stalled() { STALLED } else { FINE }
+}
+
+async fn readiness(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
+    let state = shared.lock();
+    match (state.is_stalled(), state.ready) {
+        (true, _) => STALLED,
+        (false, false) => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
+        (false, true) => FINE,
+    }
+}
+
+const FINE: (StatusCode, &str) = (StatusCode::OK, "ok\n");
+const STALLED: (StatusCode, &str) = (StatusCode::SERVICE_UNAVAILABLE, "the control loop has stalled\n");

@@ -1,0 +1,86 @@
+//! The accept loop, with limits that keep slow or numerous clients from costing the controller much.
+//!
+//! A full house turns out its oldest guest instead of refusing the newest: otherwise clients that only hold
+//! connections open could fail the liveness probe, and so restart the controller.
+
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+const MAX_CONNECTIONS: usize = 128;
+/// Roomy enough for the cookies of an authenticating proxy.
+const MAX_HEAD_BYTES: usize = 32 * 1024;
+/// For a TLS handshake, and for each request's head.
+const HEAD_DEADLINE: Duration = Duration::from_secs(5);
+/// A connection takes new requests for this long, and then has [`LAST_ANSWER_DEADLINE`] to read what it asked for.
+const REUSE_FOR: Duration = Duration::from_secs(20);
+const LAST_ANSWER_DEADLINE: Duration = Duration::from_secs(10);
+/// Accepting fails when the process is out of descriptors, which trying again at once would not mend.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// Serves until `stop`. `admit` wraps each new connection, or turns it away.
+pub(crate) async fn accept<Admission, Stream>(
+    listener: TcpListener,
+    router: Router,
+    admit: impl Fn(TcpStream) -> Admission,
+    stop: CancellationToken,
+) where
+    Admission: Future<Output = Option<Stream>> + Send + 'static,
+    Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+{
+    let mut open = VecDeque::<tokio::task::JoinHandle<()>>::new();
+    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+        let stream = match accepted {
+            Ok((stream, _)) => stream,
+            Err(error) => {
+                tracing::debug!(%error, "could not accept a connection");
+                sleep(ACCEPT_PAUSE).await;
+                continue;
+            }
+        };
+        open.retain(|task| !task.is_finished());
+        if open.len() >= MAX_CONNECTIONS
+            && let Some(oldest) = open.pop_front()
+        {
+            oldest.abort();
+        }
+        // Without this only latency suffers.
+        let _ = stream.set_nodelay(true);
+        let (admission, router) = (admit(stream), router.clone());
+        open.push_back(tokio::spawn(async move {
+            if let Ok(Some(stream)) = timeout(HEAD_DEADLINE, admission).await {
+                converse(stream, router).await;
+            }
+        }));
+        // Lets the newcomer be heard before a flood of others can turn it out.
+        tokio::task::yield_now().await;
+    }
+    open.iter().for_each(tokio::task::JoinHandle::abort);
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
+    let mut connection = pin!(
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_DEADLINE)
+            .max_header_size(MAX_HEAD_BYTES)
+            .max_buf_size(MAX_HEAD_BYTES)
+            // Queues bodies instead of copying them, so that a large one holds its permit until it is sent.
+            .writev(true)
+            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))
+    );
+    if timeout(REUSE_FOR, connection.as_mut()).await.is_err() {
+        connection.as_mut().graceful_shutdown();
+        // However it ends, that is the client's business.
+        let _ = timeout(LAST_ANSWER_DEADLINE, connection).await;
+    }
+}

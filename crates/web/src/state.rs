@@ -1,0 +1,153 @@
+//! What the controller shares with its servers.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tidegate_core::{ConsumerId, Fleet, Name, Time};
+use tokio::time::Instant;
+
+use crate::history::{Change, History};
+use crate::timeline::{self, Point, Timeline};
+
+/// The loop turns at least once a second, so this much silence is not mere load.
+const STALLED_AFTER: Duration = Duration::from_secs(30);
+
+pub struct Shared(Mutex<State>);
+
+impl Shared {
+    pub fn new(fleet: Fleet) -> Arc<Self> {
+        Arc::new(Self(Mutex::new(State {
+            fleet,
+            problems: Vec::new(),
+            sources: Vec::new(),
+            role: Role::Sole,
+            ready: false,
+            now: Time::default(),
+            last_pass: Instant::now(),
+            history: History::default(),
+            timeline: Timeline::default(),
+            records: HashMap::new(),
+        })))
+    }
+
+    /// Must not be held across an await.
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        // A handler that panics has only read.
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct State {
+    pub fleet: Fleet,
+    /// What is wrong with the rules or their store.
+    pub problems: Vec<String>,
+    pub sources: Vec<SourceHealth>,
+    pub role: Role,
+    /// For `/readyz`. A follower must be ready too, or a rollout would never finish.
+    pub ready: bool,
+    /// The controller's time at its latest pass.
+    pub(crate) now: Time,
+    last_pass: Instant,
+    pub(crate) history: History,
+    /// Of the whole fleet.
+    pub(crate) timeline: Timeline,
+    pub(crate) records: HashMap<ConsumerId, Record>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// There is no election.
+    Sole,
+    DryRun,
+    Leader {
+        identity: String,
+    },
+    Follower(Option<Leader>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Leader {
+    pub identity: String,
+    /// Where it listens, such as `http://10.1.2.3:8640`.
+    pub address: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceHealth {
+    pub name: Name,
+    pub kind: &'static str,
+    /// Why it cannot be read now. It holds no secret.
+    pub error: Option<Name>,
+    pub last_success: Option<Time>,
+    /// How long the latest good sweep took.
+    pub sweep_cost: Duration,
+    pub sweeps: u64,
+    pub failures: u64,
+}
+
+/// One consumer's past, which goes when its rule goes.
+#[derive(Default)]
+pub(crate) struct Record {
+    pub timeline: Timeline,
+    pub scale_ups: u64,
+    pub scale_downs: u64,
+}
+
+impl State {
+    /// Call after every turn of the loop, on followers too, and at least once a second.
+    pub fn passed(&mut self, now: Time) {
+        let is_new_second = timeline::second(now) > timeline::second(self.now);
+        (self.now, self.last_pass) = (now, Instant::now());
+        if is_new_second {
+            self.sample();
+        }
+    }
+
+    /// Notes a change that this process has just made.
+    pub fn record_change(&mut self, change: Change) {
+        let record = self.records.entry(change.consumer.clone()).or_default();
+        *if change.to > change.from { &mut record.scale_ups } else { &mut record.scale_downs } += 1;
+        self.history.push(change);
+    }
+
+    /// Takes changes from the store, in any order. Call it at the start, and on each election won.
+    pub fn load_history(&mut self, stored: impl IntoIterator<Item = Change>) {
+        self.history.merge(stored);
+    }
+
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.last_pass.elapsed() > STALLED_AFTER
+    }
+
+    pub(crate) fn decides(&self) -> bool {
+        !matches!(self.role, Role::Follower(_))
+    }
+
+    fn sample(&mut self) {
+        if !self.decides() {
+            // Another replica's term would otherwise show as a flat line.
+            (self.timeline, self.records) = Default::default();
+            return;
+        }
+        let (mut count, mut work, mut current, mut desired) = (0, None, 0_u32, 0_u32);
+        for consumer in self.fleet.consumers() {
+            let decision = consumer.decision;
+            let known_work = decision.known.then_some(decision.work);
+            let point = Point::new(self.now, known_work, decision.current, decision.desired);
+            self.records.entry(consumer.id.clone()).or_default().timeline.record(point);
+            count += 1;
+            if decision.known || decision.work > 0.0 {
+                *work.get_or_insert(0.0) += decision.work;
+            }
+            current = current.saturating_add(decision.current);
+            desired = desired.saturating_add(decision.desired);
+        }
+        if count > 0 || !self.records.is_empty() {
+            self.timeline.record(Point::new(self.now, work, current, desired));
+        }
+        if self.records.len() > count {
+            self.records.retain(|id, _| self.fleet.consumer(id).is_some());
+        }
+    }
+}
