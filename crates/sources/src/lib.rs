@@ -11,9 +11,14 @@ mod link;
 mod poller;
 mod prometheus;
 pub mod rabbitmq;
+mod kafka;
+mod link;
+mod poller;
+pub mod redis;
 mod secrets;
 mod settings;
 mod source;
+mod sql;
 mod tls;
 
 pub use access::{Access, AccessError, Stream};
@@ -30,4 +35,9 @@ pub use tls::{Identity, Tls, TlsError};
 const KINDS: &[&Kind] = &[
     &rabbitmq::KIND,
     &prometheus::KIND,
+    &redis::KIND,
+    &kafka::KIND,
+    &sql::POSTGRES,
+    &sql::MYSQL,
+    &sql::SQLITE,
 ];

@@ -1,0 +1,97 @@
+//! Why a broker gave no answer. One failure is the reason for many readings, so errors are cheap to clone.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::ApiKey;
+use tidegate_core::Name;
+use tidegate_core::reading::Unknown;
+
+use super::connection::{Address, PATIENCE};
+use super::scram::ScramError;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error("broker {address}: {cause}")]
+    Broker { address: Address, cause: ConnectionError },
+    #[error("{0}")]
+    NoBroker(Name),
+    #[error("topic `{0}` does not exist")]
+    NoTopic(Name),
+    #[error("{subject}: the broker answered {code:?}{}", advice(*.code))]
+    Refused { subject: Name, code: ResponseError },
+    #[error("{0}: the broker left it out of its answer")]
+    LeftOut(Name),
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum ConnectionError {
+    #[error("cannot connect: {0}")]
+    Connect(Name),
+    #[error("{0}")]
+    Tls(Name),
+    #[error("closed the connection ({0}); if this lasts, check the password, and the listener's TLS and SASL")]
+    Lost(Name),
+    #[error("no answer within {PATIENCE:?}")]
+    Timeout,
+    #[error("its reply is not Kafka's, or is too large; a listener with TLS needs a `kafkas://` URL")]
+    Frame,
+    #[error("cannot encode a request or decode its reply: {0}")]
+    Codec(Name),
+    #[error("speaks no version of {0:?} that Tidegate does; the protocol of Kafka 1.0 or later is needed")]
+    Version(ApiKey),
+    #[error("does not offer SASL {wanted}, only [{offered}]; change `sasl=` in the URL")]
+    Mechanism { wanted: &'static str, offered: Name },
+    #[error("refused the login ({0:?}); check the user and password")]
+    Login(ResponseError),
+    #[error("login failed: {0}")]
+    Scram(#[from] ScramError),
+}
+
+impl ConnectionError {
+    pub fn codec(error: impl std::fmt::Display) -> Self {
+        Self::Codec(error.to_string().into())
+    }
+
+    pub fn blames_credentials(&self) -> bool {
+        matches!(self, Self::Tls(_) | Self::Lost(_) | Self::Login(_) | Self::Scram(_))
+    }
+}
+
+impl From<std::io::Error> for ConnectionError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Lost(error.to_string().into())
+    }
+}
+
+fn advice(code: ResponseError) -> &'static str {
+    match code {
+        ResponseError::TopicAuthorizationFailed => "; grant this user Describe on the topic",
+        ResponseError::GroupAuthorizationFailed => "; grant this user Describe on the group",
+        _ if code.is_retriable() => "; this usually passes by itself",
+        _ => "",
+    }
+}
+
+impl Error {
+    /// Turns an error code in a reply into an error.
+    pub fn check(code: i16, subject: impl FnOnce() -> String) -> Result<(), Self> {
+        ResponseError::try_from_code(code).map_or(Ok(()), |code| Err(Self::Refused { subject: subject().into(), code }))
+    }
+
+    /// Whether a leader or coordinator may have moved, so that asking the way again could help.
+    pub fn blames_routes(&self) -> bool {
+        match self {
+            Self::Broker { .. } | Self::NoBroker(_) | Self::LeftOut(_) => true,
+            Self::Refused { code, .. } => code.is_retriable(),
+            Self::NoTopic(_) => false,
+        }
+    }
+}
+
+impl From<Error> for Unknown {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::NoTopic(_) => Self::missing(error.to_string()),
+            _ => Self::failed(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Redis and Valkey. The URL's `layout` says which keys make a queue.
+//!
+//! Redis serves one command at a time, so only short, read-only commands are sent, many to a round trip: no script,
+//! and no `KEYS`.
+
+mod connection;
+mod deferred;
+mod listing;
+mod lists;
+mod near_match;
+mod options;
+mod reply;
+mod streams;
+mod task;
+mod unacked;
+
+use std::time::Duration;
+
+use futures::future::{BoxFuture, FutureExt};
+use redis::RedisError;
+use tidegate_core::Name;
+use tidegate_core::reading::{Abilities, Probe, QueueProbe, Reading, Unknown, matches_pattern};
+use tidegate_core::rule::QueueSelector;
+use tokio::sync::Mutex;
+
+pub use self::connection::{Connection, connect, subscriber};
+use self::listing::Listing;
+use self::lists::Celery;
+use self::options::{Layout, Options};
+use crate::{Access, Address, Advice, Failure, Kind, Source};
+
+pub(crate) const KIND: Kind = Kind {
+    name: "redis",
+    schemes: &["redis", "rediss"],
+    options: Some(options::NAMES),
+    keys: &[],
+    failover: false,
+    check,
+    open: |access| open(access).boxed(),
+    read_alone: |_| false,
+    fastest: Duration::from_millis(100),
+};
+
+fn check(url: &Address) -> Result<Abilities, String> {
+    let layout = Options::of(url)?.layout;
+    Ok(Abilities {
+        patterns: true,
+        groups: layout == Layout::Stream,
+        celery: layout == Layout::Celery,
+        wait: layout != Layout::List,
+        queries: false,
+    })
+}
+
+async fn open(access: Access) -> Result<Box<dyn Source>, Failure> {
+    Ok(Box::new(Redis { connection: Connection::open(&access).await?, memory: Mutex::default() }))
+}
+
+struct Redis {
+    connection: Connection,
+    memory: Mutex<Memory>,
+}
+
+/// What makes the next sweep cheaper than the first.
+#[derive(Default)]
+struct Memory {
+    celery: Celery,
+    listing: Listing,
+}
+
+impl Source for Redis {
+    fn read<'a>(&'a self, probes: &'a [Probe]) -> BoxFuture<'a, Result<Vec<Reading>, Failure>> {
+        Box::pin(async move { Ok(self.memory.lock().await.sweep(&mut self.connection.clone(), probes).await?) })
+    }
+
+    fn advise<'a>(&'a self, probes: &'a [Probe]) -> BoxFuture<'a, Result<Vec<Advice>, Failure>> {
+        let queues = probes.iter().filter_map(|probe| match probe {
+            Probe::Queue(QueueProbe { selector: QueueSelector::Name(name), .. }) => Some(name.clone()),
+            _ => None,
+        });
+        let queues = queues.collect();
+        Box::pin(async move { Ok(near_match::advise(&mut self.connection.clone(), queues).await?) })
+    }
+}
+
+impl Memory {
+    async fn sweep(&mut self, connection: &mut Connection, probes: &[Probe]) -> Result<Vec<Reading>, RedisError> {
+        let layout = connection.options.layout;
+        if probes.iter().any(is_pattern) {
+            self.listing.advance(connection).await?;
+            if layout == Layout::Celery {
+                self.celery.count_in_flight(connection).await?;
+                self.listing.note(self.celery.queues_in_flight().cloned());
+            }
+        }
+        let selected: Vec<_> = probes.iter().map(|probe| self.select(probe)).collect();
+        let readers: Vec<_> = selected.iter().flatten().flatten().cloned().collect();
+        let queues: Vec<_> = readers.iter().map(|(queue, _)| queue.clone()).collect();
+        let depths = match layout {
+            Layout::Celery => self.celery.read(connection, &queues).await?,
+            Layout::List => lists::read_plain(connection, &queues).await?,
+            Layout::Stream => streams::read(connection, &readers).await?,
+        };
+
+        let mut depths = queues.into_iter().zip(depths);
+        let readings = probes.iter().zip(selected).filter_map(|(probe, selected)| match selected {
+            Ok(matched) if is_pattern(probe) => Some(Reading::Matches(depths.by_ref().take(matched.len()).collect())),
+            Ok(_) => depths.next().map(|(_, depth)| depth.map_or_else(Reading::Unknown, Reading::Queue)),
+            Err(unknown) => Some(Reading::Unknown(unknown)),
+        });
+        Ok(readings.collect())
+    }
+
+    fn select(&self, probe: &Probe) -> Result<Vec<streams::Reader>, Unknown> {
+        let Probe::Queue(QueueProbe { selector, group, .. }) = probe else {
+            return Err(Unknown::failed("a Redis source has queues, and runs no queries"));
+        };
+        let mut names: Vec<&Name> = match selector {
+            QueueSelector::Name(name) => vec![name],
+            QueueSelector::Pattern(pattern) => {
+                let fits = matches_pattern(pattern);
+                self.listing.names()?.filter(|name| fits(name)).collect()
+            }
+        };
+        names.sort_unstable();
+        Ok(names.into_iter().map(|name| (name.clone(), group.clone())).collect())
+    }
+}
+
+fn is_pattern(probe: &Probe) -> bool {
+    matches!(probe, Probe::Queue(QueueProbe { selector: QueueSelector::Pattern(_), .. }))
+}

@@ -1,0 +1,127 @@
+//! What a Redis URL says: the database, the layout, and the names that Kombu was told to use.
+
+use crate::Address;
+
+pub(super) const NAMES: &[&str] =
+    &["layout", "global_keyprefix", "sep", "priority_steps", "unacked_key", "unacked_index_key", "ssl_cert_reqs"];
+
+/// Kombu's priorities are 0 to 9.
+const MOST_STEPS: usize = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Layout {
+    Celery,
+    List,
+    Stream,
+}
+
+#[derive(Debug)]
+pub(super) struct Options {
+    pub database: i64,
+    pub layout: Layout,
+    pub prefix: String,
+    pub separator: String,
+    /// What follows a queue's name in each of its keys. The first is empty.
+    suffixes: Vec<String>,
+    pub unacked: String,
+    pub unacked_index: String,
+}
+
+impl Options {
+    pub fn of(url: &Address) -> Result<Self, String> {
+        if url.hosts.len() != 1 {
+            return Err("a Redis URL names one host; Cluster and Sentinel are not supported".into());
+        }
+        let database = match url.path_name().trim_end_matches('/') {
+            "" => 0,
+            digits => digits.parse::<u32>().map_err(|_| "a Redis URL's path is a database number, such as /0")?,
+        };
+        let layout = match url.option("layout").map(|name| name.to_ascii_lowercase()).as_deref() {
+            None | Some("celery") => Layout::Celery,
+            Some("list") => Layout::List,
+            Some("stream") => Layout::Stream,
+            Some(_) => return Err("`layout` is one of celery, list and stream".into()),
+        };
+        if url.option("ssl_cert_reqs").is_some_and(|demand| !demand.to_ascii_lowercase().ends_with("required")) {
+            return Err("certificates are always verified; drop `ssl_cert_reqs`, and give `ca_file` if needed".into());
+        }
+        let prefix = url.option("global_keyprefix").unwrap_or_default();
+        let separator = url.option("sep").filter(|sep| !sep.is_empty()).unwrap_or_else(|| "\x06\x16".into());
+        let steps = match layout {
+            Layout::Celery => steps(url.option("priority_steps").as_deref().unwrap_or("0,3,6,9"))?,
+            Layout::List | Layout::Stream => vec![0],
+        };
+        let suffix = |step: u32| if step == 0 { String::new() } else { format!("{separator}{step}") };
+        let key = |option, default| format!("{prefix}{}", url.option(option).as_deref().unwrap_or(default));
+        Ok(Self {
+            database: database.into(),
+            layout,
+            suffixes: steps.into_iter().map(suffix).collect(),
+            unacked: key("unacked_key", "unacked"),
+            unacked_index: key("unacked_index_key", "unacked_index"),
+            prefix,
+            separator,
+        })
+    }
+
+    pub fn keys_per_queue(&self) -> usize {
+        self.suffixes.len()
+    }
+
+    pub fn keys(&self, queue: &str) -> impl Iterator<Item = String> {
+        self.suffixes.iter().map(move |suffix| [&self.prefix, queue, suffix].concat())
+    }
+
+    /// The queue that a key would belong to, if it is of the layout's type.
+    pub fn queue_of<'a>(&self, key: &'a str) -> Option<&'a str> {
+        let name = key.strip_prefix(&self.prefix)?;
+        let queue = self.suffixes.iter().rev().find_map(|suffix| name.strip_suffix(suffix))?;
+        let is_control_reply = self.layout == Layout::Celery && queue.ends_with(".pidbox");
+        (!is_control_reply).then_some(queue)
+    }
+
+    /// The set in which Kombu lists an exchange's queues.
+    pub fn bindings_key(&self, exchange: &str) -> String {
+        format!("{}_kombu.binding.{exchange}", self.prefix)
+    }
+}
+
+fn steps(list: &str) -> Result<Vec<u32>, String> {
+    let steps = list.trim_matches(['[', ']']).split(',').map(|step| step.trim().parse());
+    let steps: Option<Vec<u32>> = steps.chain([Ok(0)]).collect::<Result<_, _>>().ok();
+    let mut steps = steps.ok_or("`priority_steps` is a list of numbers, such as 0,3,6,9")?;
+    steps.sort_unstable();
+    steps.dedup();
+    if steps.len() > MOST_STEPS { Err(format!("`priority_steps` has more than {MOST_STEPS} steps")) } else { Ok(steps) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn options(rest: &str) -> Result<Options, String> {
+        Options::of(&Address::parse(&format!("redis://localhost{rest}")).unwrap())
+    }
+
+    #[test]
+    fn keys_follow_kombus_options_and_lead_back_to_their_queue() {
+        let options = options("/2?global_keyprefix=app:&sep=:&priority_steps=[5,0,1]").unwrap();
+        assert_eq!(options.keys("mail").collect::<Vec<_>>(), ["app:mail", "app:mail:1", "app:mail:5"]);
+        assert!(options.keys("mail").all(|key| options.queue_of(&key) == Some("mail")));
+        assert_eq!((options.database, options.queue_of("other:mail")), (2, None));
+    }
+
+    #[test]
+    fn a_wrong_option_is_refused_with_its_fix() {
+        for (rest, fix) in [
+            ("/jobs", "database number"),
+            ("?layout=sidekiq", "celery, list and stream"),
+            ("?priority_steps=high", "0,3,6,9"),
+            ("?ssl_cert_reqs=CERT_NONE", "ca_file"),
+            (",other", "one host"),
+        ] {
+            assert!(options(rest).unwrap_err().contains(fix), "{rest}");
+        }
+        assert!(options("/0?ssl_cert_reqs=CERT_REQUIRED").is_ok());
+    }
+}

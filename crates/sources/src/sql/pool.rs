@@ -1,0 +1,77 @@
+//! A few connections, shared so that slow queries cannot take them all.
+//!
+//! A query is trusted with the quick share once it has been quick, and until it is slow again. The others, new ones
+//! among them, wait for the rest.
+
+use std::collections::HashSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tidegate_core::Name;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout};
+
+use super::answer::Rows;
+use super::database::{Database, Session};
+use super::{QUERY_TIME, QueryError};
+
+const QUICK: Duration = Duration::from_millis(500);
+const FOR_QUICK_QUERIES: usize = 2;
+const FOR_OTHER_QUERIES: usize = 4;
+/// With `QUERY_TIME`, within the deadline of a call, whose end would cost every query its connection.
+const LONGEST_WAIT: Duration = Duration::from_millis(1500);
+
+pub(super) struct Pool {
+    database: Database,
+    for_quick: Semaphore,
+    for_others: Semaphore,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    idle: Vec<Session>,
+    quick: HashSet<Name>,
+}
+
+impl Pool {
+    pub async fn open(database: Database) -> Result<Self, QueryError> {
+        let first = database.connect().await.map_err(QueryError::Connect)?;
+        let (for_quick, for_others) = (Semaphore::new(FOR_QUICK_QUERIES), Semaphore::new(FOR_OTHER_QUERIES));
+        let pool = Self { database, for_quick, for_others, state: Mutex::default() };
+        pool.keep(first);
+        Ok(pool)
+    }
+
+    pub async fn run(&self, name: &Name, sql: &str) -> Result<Rows, QueryError> {
+        let share = if self.state().quick.contains(name) { &self.for_quick } else { &self.for_others };
+        let _turn = timeout(LONGEST_WAIT, share.acquire()).await.map_err(|_| QueryError::Crowded)?;
+        let idle = self.state().idle.pop();
+        let mut session = match idle {
+            Some(session) => session,
+            None => self.database.connect().await.map_err(QueryError::Connect)?,
+        };
+        let started = Instant::now();
+        let outcome = session.run(sql).await;
+        let took = started.elapsed();
+        if took < QUICK {
+            self.state().quick.insert(name.clone());
+        } else {
+            self.state().quick.remove(name);
+        }
+        let outcome = outcome.map_err(QueryError::from);
+        if !matches!(outcome, Err(QueryError::Lost(_))) {
+            self.keep(session);
+        }
+        // Judged by the clock, since MySQL may end a query that it cut short with a value in place of an error.
+        if took >= QUERY_TIME { Err(QueryError::Slow) } else { outcome }
+    }
+
+    fn keep(&self, session: Session) {
+        self.state().idle.extend(Some(session).filter(Session::is_worth_keeping));
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
