@@ -117,7 +117,8 @@ fn claim(consumer: &mut Consumer, world: &World<'_>, alarm: &mut Alarm) -> Claim
     }
     let (paced, inherited) = memory.pace.apply(&mut pass, spared);
     let (braked, brakes_known) = memory.brakes.apply(&mut pass, paced, &links.brake_gauges, inherited);
-    let wanted = bounds.apply(&mut pass, braked, tally.partitions.filter(|_| demand.whole));
+    let wanted =
+        bounds.apply(&mut pass, braked, tally.partitions.filter(|_| demand.whole).map(|partitions| partitions.total));
     pass.decision.known &= brakes_known;
     pass.decision.after = [demand.pods, spared, paced, braked, wanted, wanted, wanted];
 

@@ -33,6 +33,12 @@ pub enum Reason {
         unit: &'static str,
         target: f64,
     },
+    HotPartitions {
+        pods: u32,
+    },
+    Unconfirmed {
+        pods: u32,
+    },
     BelowActivation {
         work: f64,
     },
@@ -200,6 +206,8 @@ impl Reason {
             Self::Work { .. } => ("demand", Stage::Demand),
             Self::Share { .. } => ("share", Stage::Demand),
             Self::Metric { .. } => ("metric", Stage::Demand),
+            Self::HotPartitions { .. } => ("hot_partitions", Stage::Demand),
+            Self::Unconfirmed { .. } => ("unconfirmed", Stage::Demand),
             Self::BelowActivation { .. } => ("activate_above", Stage::Demand),
             Self::Unknown { .. } => ("unknown", Stage::Demand),
             Self::ReadyOnly { .. } => ("ready_only", Stage::Demand),

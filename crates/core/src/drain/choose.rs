@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Goal, Tracked, TrackedPod};
 use crate::rule::{AfterTimeout, Drain};
 use crate::time::Alarm;
-use crate::workload::{Removal, Stage, Workload};
+use crate::workload::{Removal, Workload};
 use crate::{Reason, Time};
 
 /// A pod that took a task just as it was fenced gets this long to finish it before an idle one is tried instead.
@@ -115,8 +115,11 @@ impl Chooser<'_> {
                     let load = pod.answer().map(|report| (report.load(), report.deferred > 0));
                     (pod.pod.stage, *fitness, pod.chosen_since.is_none(), load, pod.record().is_none(), Reverse(*at))
                 });
-                candidates.truncate(surplus);
-                candidates.iter().position(|each| each.pod.pod.stage < Stage::Ready && is_working(each))
+                // Pods change stage at any moment, so whichever of the unready ones is first by then must be safe to take.
+                let unready = candidates.iter().rposition(|each| each.pod.runs_unready()).map_or(0, |last| last + 1);
+                candidates.truncate(if surplus > 0 { surplus.max(unready) } else { 0 });
+                candidates.sort_by_key(|each| !(each.pod.runs_unready() && is_working(each)));
+                candidates.first().filter(|each| each.pod.runs_unready() && is_working(each)).map(|_| 0)
             }
             Removal::ByOrdinal { first } => {
                 candidates.retain(|each| each.pod.place(first) >= desired);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::writing::{Unseen, Writing};
 use crate::time::Alarm;
 use crate::worker::{CALL_DEADLINE, Call, Report, Request, Silence};
-use crate::workload::{FenceRecord, Pod};
+use crate::workload::{FenceRecord, Pod, Stage};
 use crate::{Name, Time};
 
 /// An unfence that got no answer, or that an earlier leader sent, may still arrive for this long.
@@ -125,6 +125,11 @@ impl TrackedPod {
 
     pub fn runs(&self) -> bool {
         self.pod.container.is_some()
+    }
+
+    /// It may be working, and a ReplicaSet would remove it before any ready pod.
+    pub(super) fn runs_unready(&self) -> bool {
+        self.runs() && self.pod.stage < Stage::Ready
     }
 
     /// The last report of this container, however old.

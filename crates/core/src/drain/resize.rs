@@ -69,6 +69,7 @@ fn lowest_safe_count(tracked: &Tracked, workload: &Workload, alarm: &mut Alarm) 
         Removal::ByOrdinal { first } => unsafe_pods().map(|pod| pod.place(first).saturating_add(1)).max().unwrap_or(0),
         _ if is_rolling(tracked, workload) || unsafe_pods().any(|pod| pod.may_be_marked(alarm)) => workload.replicas,
         Removal::Any => unsafe_pods().next().map_or(0, |_| tracked.live_pods()),
+        Removal::ByCost if unsafe_pods().any(TrackedPod::runs_unready) => workload.replicas,
         Removal::ByCost => {
             // Stages go in order, and within a stage the marked pods go first.
             let last_stage = unsafe_pods().map(|pod| pod.pod.stage).min().unwrap_or(Stage::Ready);

@@ -34,10 +34,8 @@ impl Bounds {
             Some(Pause::AtCurrentSize) => return pass.because(pass.current, Reason::Paused { pods: pass.current }),
             Some(Pause::At(size)) => pods = pass.because(size, Reason::Paused { pods: size }),
             None => {
-                // Which partitions have work changes from moment to moment, so this stops growth and takes nothing away.
-                if let Some(cap) = partitions.map(|cap| cap.max(1)).filter(|&cap| pods > cap.max(pass.current)) {
-                    pods = cap.max(pass.current);
-                    pass.because(pods, Reason::Partitions { pods });
+                if let Some(cap) = partitions.map(|cap| cap.max(1)).filter(|&cap| pods > cap) {
+                    pods = pass.because(cap, Reason::Partitions { pods: cap });
                 }
                 if pods < self.min {
                     pods = pass.because(self.min, self.why_min(pass.rule));

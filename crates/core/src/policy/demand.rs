@@ -1,5 +1,7 @@
 //! The first two stages: the pods that the queues and metrics ask for, and the spare ones on top.
 
+use std::time::Duration;
+
 use super::work::Tally;
 use super::{Pass, metrics};
 use crate::drain::Tracked;
@@ -7,9 +9,13 @@ use crate::fleet::links::Links;
 use crate::rule::QueueSelector;
 use crate::{Reason, Time};
 
+/// Long enough for every worker to be asked twice.
+const CONFIRMED_WITHIN: Duration = Duration::from_millis(2500);
+
 #[derive(Debug, Default)]
 pub struct Memory {
     blind_since: Option<Time>,
+    unconfirmed_since: Option<Time>,
     levels: metrics::Anchor,
 }
 
@@ -22,6 +28,7 @@ pub struct Demand {
 
 pub fn ask(pass: &mut Pass<'_>, tally: &Tally, links: &Links, tracked: &Tracked, memory: &mut Memory) -> Demand {
     let for_queues = for_queues(pass, tally);
+    let for_queues = that_can_help(pass, tally, for_queues, &mut memory.unconfirmed_since);
     let for_metrics = metrics::ask(pass, &links.metric_gauges, tracked, &mut memory.levels);
     let known_pods = for_queues.max(for_metrics.pods);
     let blind = tally.blind || for_metrics.blind;
@@ -67,6 +74,24 @@ fn for_queues(pass: &mut Pass<'_>, tally: &Tally) -> u32 {
         other_queues: tally.queues_read.saturating_sub(1),
     };
     pass.decision.reasons.insert(0, reason);
+    pods
+}
+
+/// Leaves out pods that would have nothing to do.
+fn that_can_help(pass: &mut Pass<'_>, tally: &Tally, mut pods: u32, unconfirmed_since: &mut Option<Time>) -> u32 {
+    if let Some(fed) = tally.partitions.map(|partitions| partitions.with_work.max(1)).filter(|&fed| pods > fed) {
+        pods = pass.because(fed, Reason::HotPartitions { pods: fed });
+    }
+    // To the broker, 500 tasks due tomorrow look like 500 that run. The workers will soon say which, and until then
+    // new pods could not take those messages anyway.
+    let in_doubt = pass.rule.workers.is_some() && pass.current > 0 && tally.unconfirmed > tally.waiting;
+    *unconfirmed_since = in_doubt.then(|| unconfirmed_since.unwrap_or(pass.alarm.now));
+    if unconfirmed_since.is_some_and(|since| pass.has_history() && pass.alarm.is_before(since + CONFIRMED_WITHIN)) {
+        let confirmed = pass.round(tally.pods * (1.0 - tally.unconfirmed / tally.work)).max(pass.current);
+        if pods > confirmed {
+            pods = pass.because(confirmed, Reason::Unconfirmed { pods: confirmed });
+        }
+    }
     pods
 }
 

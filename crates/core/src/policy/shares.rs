@@ -6,7 +6,7 @@
 use super::work::{self, Tally, Work};
 use super::{Consumer, World};
 use crate::fleet::links::{Listing, Queue};
-use crate::reading::{Depth, Unknown, UnknownKind};
+use crate::reading::{Depth, Partitions, Unknown, UnknownKind};
 use crate::reason::KeepOne;
 use crate::rule::{Combine, Empty, QueueRule, QueueSelector};
 use crate::time::Alarm;
@@ -38,7 +38,7 @@ pub fn deal(consumers: &mut [Consumer], queues: &mut [Queue], world: &World<'_>,
 
 /// Notes the patterns that could not be listed, and the deferred tasks that the workers hold.
 fn prepare(consumer: &mut Consumer, queues: &mut [Queue], world: &World<'_>, alarm: &mut Alarm) {
-    consumer.tally.partitions = (!consumer.links.queues.is_empty()).then_some(0);
+    consumer.tally.partitions = (!consumer.links.queues.is_empty()).then_some(Partitions { total: 0, with_work: 0 });
     for entry in 0..consumer.rule.queues.len() {
         let QueueSelector::Pattern(pattern) = &consumer.rule.queues[entry].selector else { continue };
         let gauge = world.gauges.get(consumer.links.queue_gauges[entry]);
@@ -69,6 +69,7 @@ fn add(consumer: &mut Consumer, listing: Listing, queue: &Queue, depth: &Depth, 
     tally.queues_read += 1;
     tally.work += work.total;
     tally.waiting += work.waiting;
+    tally.unconfirmed += work.unconfirmed;
     tally.pods = match consumer.rule.combine {
         Combine::Sum => tally.pods + pods,
         Combine::Max => tally.pods.max(pods),
@@ -77,10 +78,10 @@ fn add(consumer: &mut Consumer, listing: Listing, queue: &Queue, depth: &Depth, 
         tally.heaviest = Some((queue.name.clone(), pods));
     }
     // The default assignor gives a pod the same partition of every topic, so the largest topic sets the cap.
-    tally.partitions = tally
-        .partitions
-        .zip(depth.partitions)
-        .map(|(so_far, partitions)| (so_far + partitions.with_work).min(so_far.max(partitions.total)));
+    tally.partitions = tally.partitions.zip(depth.partitions).map(|(so_far, more)| Partitions {
+        total: so_far.total.max(more.total),
+        with_work: so_far.with_work.saturating_add(more.with_work),
+    });
     if depth.needs_a_pod {
         tally.keep_one = Some(KeepOne::NoCommit);
     } else if depth.deferred.is_some_and(|deferred| deferred > 0.0) {
@@ -117,8 +118,9 @@ fn split(consumers: &mut [Consumer], queue: &Queue, depth: &Depth, world: &World
     let in_doubt = work.total > 0.0 && queue.listings.iter().any(|listing| unsure(&consumers[listing.consumer].tally));
     for (&listing, part) in queue.listings.iter().zip(spill(work.total, &takers)) {
         let consumer = &mut consumers[listing.consumer];
-        let waiting = if part > 0.0 { work.waiting * part / work.total } else { 0.0 };
-        add(consumer, listing, queue, depth, Work { total: part, waiting, ..work });
+        let fraction = if part > 0.0 { part / work.total } else { 0.0 };
+        let (waiting, unconfirmed) = (work.waiting * fraction, work.unconfirmed * fraction);
+        add(consumer, listing, queue, depth, Work { total: part, waiting, unconfirmed, ..work });
         consumer.tally.partial |= in_doubt;
         if work.total > 0.0 {
             note(consumer, || Reason::Share { queue: queue.name.clone(), part, work: work.total });

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Consumer;
 use crate::drain::Tracked;
 use crate::fleet::links::Queue;
-use crate::reading::{Depth, InFlight};
+use crate::reading::{Depth, InFlight, Partitions};
 use crate::reason::KeepOne;
 use crate::time::Alarm;
 use crate::{Name, Time};
@@ -26,8 +26,10 @@ pub struct Tally {
     pub queues_read: u32,
     /// The queue that asks for most, and how much.
     pub heaviest: Option<(Name, f64)>,
+    /// The part of `work` that the source shows as taken, and that no worker has owned to yet.
+    pub unconfirmed: f64,
     /// The pods that partitions can feed, if every queue has partitions.
-    pub partitions: Option<u32>,
+    pub partitions: Option<Partitions>,
     /// Some reading is unknown.
     pub blind: bool,
     /// Some reading is only a lower bound.
@@ -111,6 +113,7 @@ impl Memory {
 pub struct Work {
     pub total: f64,
     pub waiting: f64,
+    pub unconfirmed: f64,
     /// Neither the source nor the workers show all that is being worked on.
     pub partial: bool,
 }
@@ -122,11 +125,12 @@ pub fn of(queue: &Queue, depth: &Depth) -> Work {
         InFlight::Counted(in_flight) => (ready + (in_flight - workers.deferred).max(workers.load), false),
         InFlight::Included => {
             let waiting = (ready - workers.load).max(0.0);
-            return Work { total: ready.max(workers.load), waiting, partial: false };
+            return Work { total: ready.max(workers.load), waiting, unconfirmed: 0.0, partial: false };
         }
         InFlight::Unseen => (ready + workers.load, workers.partial),
     };
-    Work { total, waiting: ready, partial }
+    let unconfirmed = if depth.deferred.is_none() { (total - ready - workers.load).max(0.0) } else { 0.0 };
+    Work { total, waiting: ready, unconfirmed, partial }
 }
 
 /// Where the source cannot tell deferred tasks from running ones, takes those that workers report off its counts:

@@ -57,7 +57,9 @@ impl Display for Reason {
             Self::Schedule { pods } => write!(f, "raised to {pods} by a schedule"),
             Self::Max { pods } => write!(f, "held to {pods} by max"),
             Self::Override { pods, until } => write!(f, "set to {pods} by an override until {until}"),
-            Self::Partitions { pods } => write!(f, "held to {pods} by the partitions that have work"),
+            Self::Partitions { pods } => write!(f, "held to {pods} by the number of partitions"),
+            Self::HotPartitions { pods } => write!(f, "held to {pods} by the partitions that have work"),
+            Self::Unconfirmed { pods } => write!(f, "held to {pods} until the workers say what they have taken"),
             Self::Paused { pods } => write!(f, "paused at {pods} until `tidegate resume`"),
             Self::Budget { pods, name } => write!(f, "held to {pods} by budget {name}"),
             Self::BudgetInUse { pods, name } => {

@@ -10,7 +10,7 @@ use super::{Account, Claim, User};
 pub fn grant(users: &mut [User], accounts: &mut [Account]) {
     accounts.iter_mut().for_each(|account| account.left = u64::from(account.budget.limit));
     for user in users.iter_mut() {
-        user.granted = if user.units_contended(accounts) > 0 { user.claim.fixed } else { user.claim.wanted };
+        user.granted = if user.is_contended(accounts) { user.claim.fixed } else { user.claim.wanted };
         user.stopped_by = None;
         user.take(user.granted, accounts);
     }
@@ -23,16 +23,17 @@ pub fn grant(users: &mut [User], accounts: &mut [Account]) {
 }
 
 impl User {
-    /// The most units that one of its pods takes from a budget that is short.
-    fn units_contended(&self, accounts: &[Account]) -> u64 {
-        let short = |account: &Account| account.wanted > u64::from(account.budget.limit);
-        self.uses.iter().filter(|&&(account, _)| short(&accounts[account])).map(|&(_, units)| units).max().unwrap_or(0)
+    fn is_contended(&self, accounts: &[Account]) -> bool {
+        self.uses.iter().any(|&(account, _)| accounts[account].wanted > u64::from(accounts[account].budget.limit))
     }
 
-    /// Lowest first: the fewest units for its weight. A tie goes to whoever runs that pod already, so that equal claims
-    /// never trade the odd pod back and forth.
+    /// Lowest first: the largest part that it holds of any of its budgets, over its weight. A tie goes to whoever runs
+    /// that pod already, so that equal claims never trade the odd pod back and forth.
     fn turn(&self, at: usize, accounts: &[Account]) -> Reverse<(u64, bool, usize)> {
-        let held = (self.units_contended(accounts) * u64::from(self.granted)) as f64 / self.weight;
+        let part = |&(account, units): &(usize, u64)| {
+            (units * u64::from(self.granted)) as f64 / (f64::from(accounts[account].budget.limit.max(1)) * self.weight)
+        };
+        let held = self.uses.iter().map(part).fold(0.0, f64::max);
         // Floats that are not negative sort as their bits do.
         Reverse((held.to_bits(), self.granted >= self.claim.current, at))
     }
