@@ -1,1 +1,79 @@
 //! Asks and fences workers, through Celery's remote control or a drain URL.
+//!
+//! The core decides whom to ask, and what follows from the answer. This crate's one duty is that an answer is true: a
+//! [`Report`] with no intake and no task means that the pod runs nothing and will start nothing. Any doubt is
+//! [`Silence`].
+
+mod broker;
+mod celery;
+mod drain_url;
+mod error;
+mod recorder;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidegate_core::Name;
+use tidegate_core::rule::Workers;
+use tidegate_core::worker::{CALL_DEADLINE, Call, Report, Silence};
+use tidegate_sources::Config;
+use tokio::time::{Instant, timeout_at};
+
+use crate::broker::Broker;
+use crate::celery::Celery;
+pub use crate::celery::settings::CelerySettings;
+use crate::drain_url::DrainUrls;
+use crate::error::Error;
+pub use crate::recorder::{Coverage, RecordError, Recorder, Row};
+
+/// Steps give up this long before the call does, because a step can say who did not answer.
+const MARGIN: Duration = Duration::from_millis(100);
+
+/// Carries out calls, any number at once. Clones share connections, which are opened when first needed.
+#[derive(Clone)]
+pub struct Caller {
+    brokers: Arc<HashMap<Name, Celery>>,
+    drain_urls: Arc<DrainUrls>,
+}
+
+impl Caller {
+    pub fn new(sources: &Config) -> Self {
+        let brokers = sources.sources().filter_map(Broker::of);
+        Self {
+            brokers: Arc::new(brokers.map(|broker| (broker.name().clone(), Celery::new(broker))).collect()),
+            drain_urls: Arc::default(),
+        }
+    }
+
+    /// Ends within [`CALL_DEADLINE`].
+    pub async fn call(&self, call: Call) -> Result<Report, Silence> {
+        in_time(|deadline| async move {
+            match &*call.workers {
+                Workers::Celery { source, nodes } => self.celery(source.as_ref())?.call(&call, nodes, deadline).await,
+                Workers::Http { path, .. } => self.drain_urls.call(&call, path, deadline).await,
+            }
+        })
+        .await
+    }
+
+    /// How each Celery worker of the call's pod is set up; nothing for a drain URL. The call's request is ignored.
+    pub async fn settings(&self, call: &Call) -> Result<Vec<CelerySettings>, Silence> {
+        let Workers::Celery { source, nodes } = &*call.workers else { return Ok(Vec::new()) };
+        in_time(|deadline| async move { self.celery(source.as_ref())?.settings(call, nodes, deadline).await }).await
+    }
+
+    fn celery(&self, source: Option<&Name>) -> Result<&Celery, Error> {
+        let source = source.map_or("default", |source| source);
+        self.brokers.get(source).ok_or_else(|| Error::NoBroker(source.into()))
+    }
+}
+
+async fn in_time<T, F>(steps: impl FnOnce(Instant) -> F) -> Result<T, Silence>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    let end = Instant::now() + CALL_DEADLINE - MARGIN;
+    let outcome = timeout_at(end, steps(end - MARGIN)).await.unwrap_or(Err(Error::OutOfTime));
+    outcome.map_err(|error| Silence(error.to_string().into()))
+}

@@ -1,0 +1,124 @@
+//! The two brokers that carry Celery's control messages and events, spoken to as Kombu speaks to them.
+
+mod amqp;
+mod redis;
+
+use futures::stream::BoxStream;
+use serde::Serialize;
+use tidegate_core::Name;
+use tidegate_sources::{Failure, Settings};
+
+/// Room for some 30,000 prefetched or scheduled tasks with small arguments.
+pub(crate) const LARGEST_MESSAGE: usize = 16 * 1024 * 1024;
+const CONTROL_EXCHANGE: &str = "celery.pidbox";
+const EVENT_EXCHANGE: &str = "celeryev";
+/// A worker's mailbox is its name and this.
+const MAILBOX_SUFFIX: &str = ".celery.pidbox";
+
+#[derive(Clone)]
+pub(crate) enum Broker {
+    RabbitMq(Settings),
+    Redis(Settings),
+}
+
+#[derive(Serialize)]
+pub(crate) struct ReplyTo {
+    exchange: String,
+    routing_key: String,
+}
+
+pub(crate) struct Message {
+    /// Of the command that it answers; empty on an event.
+    pub ticket: String,
+    pub content_type: String,
+    pub body: Vec<u8>,
+}
+
+/// Ends, or fails, when the connection is of no more use.
+pub(crate) type Messages = BoxStream<'static, Result<Message, Failure>>;
+
+/// An open connection, with a reply address of its own.
+pub(crate) enum Link {
+    RabbitMq(Box<amqp::Control>),
+    Redis(Box<redis::Control>),
+}
+
+impl Broker {
+    pub fn of(settings: &Settings) -> Option<Self> {
+        match settings.kind() {
+            "rabbitmq" => Some(Self::RabbitMq(settings.clone())),
+            "redis" => Some(Self::Redis(settings.clone())),
+            _ => None,
+        }
+    }
+
+    fn settings(&self) -> &Settings {
+        let (Self::RabbitMq(settings) | Self::Redis(settings)) = self;
+        settings
+    }
+
+    pub fn name(&self) -> &Name {
+        self.settings().name()
+    }
+
+    /// The failure and its causes, without secrets.
+    pub fn describe(&self, failure: &Failure) -> String {
+        self.settings().describe(&**failure)
+    }
+
+    pub async fn control(&self) -> Result<(Link, Messages), Failure> {
+        Ok(match self {
+            Self::RabbitMq(settings) => {
+                let (control, replies) = amqp::Control::open(settings).await?;
+                (Link::RabbitMq(control.into()), replies)
+            }
+            Self::Redis(settings) => {
+                let (control, replies) = redis::Control::open(settings).await?;
+                (Link::Redis(control.into()), replies)
+            }
+        })
+    }
+
+    /// Task events, from now on.
+    pub async fn events(&self) -> Result<Messages, Failure> {
+        match self {
+            Self::RabbitMq(settings) => amqp::events(settings).await,
+            Self::Redis(settings) => redis::events(settings).await,
+        }
+    }
+}
+
+impl Link {
+    pub fn reply_to(&self) -> &ReplyTo {
+        match self {
+            Self::RabbitMq(control) => &control.reply_to,
+            Self::Redis(control) => &control.reply_to,
+        }
+    }
+
+    /// Sends messages to every worker, in order. Returns how many workers the last one reached, where the broker says.
+    pub async fn publish(&self, messages: &[String]) -> Result<Option<u32>, Failure> {
+        match self {
+            Self::RabbitMq(control) => control.publish(messages).await.map(|()| None),
+            Self::Redis(control) => control.publish(messages).await,
+        }
+    }
+
+    /// The nodes that have a mailbox, if the broker will say.
+    pub async fn mailboxes(&self) -> Option<Vec<Name>> {
+        let queues = match self {
+            Self::RabbitMq(control) => control.mailboxes().await,
+            Self::Redis(control) => control.mailboxes().await,
+        };
+        Some(queues?.iter().filter_map(|queue| queue.strip_suffix(MAILBOX_SUFFIX)).map(Name::from).collect())
+    }
+
+    /// How many workers take turns at a node's mailbox. `None` if there can be only one, or the broker will not say.
+    pub async fn readers(&self, node: &str) -> Result<Option<u32>, Failure> {
+        match self {
+            Self::RabbitMq(control) => control.readers(node).await,
+            // Every worker gets its own copy of each message.
+            Self::Redis(_) => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Over AMQP. Remote control uses only names that end in `celery.pidbox`, so one pattern grants the permissions.
+
+use futures::StreamExt;
+use lapin::message::Delivery;
+use lapin::options::{BasicConsumeOptions, ExchangeDeclareOptions, QueueDeclareOptions};
+use lapin::protocol::{AMQPErrorKind, AMQPSoftError};
+use lapin::types::{AMQPValue, FieldTable};
+use lapin::{BasicProperties, Channel, Connection, Consumer, ErrorKind, ExchangeKind};
+use tidegate_core::Name;
+use tidegate_core::worker::CALL_DEADLINE;
+use tidegate_sources::{Failure, Settings, rabbitmq};
+use tokio::sync::Mutex;
+
+use super::{CONTROL_EXCHANGE, EVENT_EXCHANGE, MAILBOX_SUFFIX, Message, Messages, ReplyTo};
+
+const REPLY_EXCHANGE: &str = "reply.celery.pidbox";
+const LONGEST_QUEUE_NAME: usize = 255;
+
+pub(crate) struct Control {
+    pub reply_to: ReplyTo,
+    settings: Settings,
+    connection: Connection,
+    channel: Channel,
+    /// For questions that close their channel when the answer is no.
+    scratch: Mutex<Option<Channel>>,
+}
+
+impl Control {
+    pub async fn open(settings: &Settings) -> Result<(Self, Messages), Failure> {
+        let connection = rabbitmq::connect(settings, "remote control").await?;
+        let channel = connection.create_channel().await?;
+        // As Kombu declares them, since no worker may have done so yet.
+        for (name, kind) in [(CONTROL_EXCHANGE, ExchangeKind::Fanout), (REPLY_EXCHANGE, ExchangeKind::Direct)] {
+            channel.exchange_declare(name.into(), kind, Default::default(), FieldTable::default()).await?;
+        }
+        let key = format!("tidegate.{}", uuid::Uuid::new_v4());
+        let replies = subscribe(&channel, &format!("{key}.{REPLY_EXCHANGE}"), REPLY_EXCHANGE, &key).await?;
+        let reply_to = ReplyTo { exchange: REPLY_EXCHANGE.into(), routing_key: key };
+        let control = Self { reply_to, settings: settings.clone(), connection, channel, scratch: Mutex::default() };
+        Ok((control, replies.map(|delivery| Ok(message(delivery?))).boxed()))
+    }
+
+    pub async fn publish(&self, messages: &[String]) -> Result<(), Failure> {
+        let mut headers = FieldTable::default();
+        headers.insert("clock".into(), AMQPValue::LongInt(1));
+        let properties = BasicProperties::default()
+            .with_content_type("application/json".into())
+            .with_content_encoding("utf-8".into())
+            .with_headers(headers)
+            // A mailbox can outlive its worker's connection, and must not keep a command for later.
+            .with_expiration(CALL_DEADLINE.as_millis().to_string().into());
+        for message in messages {
+            let (exchange, body) = (CONTROL_EXCHANGE.into(), message.as_bytes());
+            self.channel.basic_publish(exchange, "".into(), Default::default(), body, properties.clone()).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn mailboxes(&self) -> Option<Vec<Name>> {
+        rabbitmq::queue_names(&self.settings).await.ok()
+    }
+
+    pub async fn readers(&self, node: &str) -> Result<Option<u32>, Failure> {
+        let mailbox = format!("{node}{MAILBOX_SUFFIX}");
+        if mailbox.len() > LONGEST_QUEUE_NAME {
+            return Ok(None);
+        }
+        let mut scratch = self.scratch.lock().await;
+        let channel = match scratch.take() {
+            Some(channel) => channel,
+            None => self.connection.create_channel().await?,
+        };
+        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+        let error = match channel.queue_declare(mailbox.into(), passive, FieldTable::default()).await {
+            Ok(queue) => {
+                *scratch = Some(channel);
+                return Ok(Some(queue.consumer_count()));
+            }
+            Err(error) => error,
+        };
+        let ErrorKind::ProtocolError(refusal) = error.kind() else { return Err(error.into()) };
+        match refusal.kind() {
+            AMQPErrorKind::Soft(AMQPSoftError::NOTFOUND) => Ok(Some(0)),
+            // Exclusive to its worker, or we lack the permission to look.
+            AMQPErrorKind::Soft(AMQPSoftError::RESOURCELOCKED | AMQPSoftError::ACCESSREFUSED) => Ok(None),
+            _ => Err(error.into()),
+        }
+    }
+}
+
+pub(super) async fn events(settings: &Settings) -> Result<Messages, Failure> {
+    let connection = rabbitmq::connect(settings, "record").await?;
+    let channel = connection.create_channel().await?;
+    let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
+    channel.exchange_declare(EVENT_EXCHANGE.into(), ExchangeKind::Topic, durable, FieldTable::default()).await?;
+    let queue = format!("{EVENT_EXCHANGE}.tidegate.{}", uuid::Uuid::new_v4());
+    let events = subscribe(&channel, &queue, EVENT_EXCHANGE, "task.#").await?;
+    let read = move |delivery: lapin::Result<Delivery>| {
+        // They close when they are dropped.
+        let _kept = (&connection, &channel);
+        Ok(message(delivery?))
+    };
+    Ok(events.map(read).boxed())
+}
+
+/// Consumes from a queue of our own, which the broker deletes with the connection.
+async fn subscribe(channel: &Channel, queue: &str, exchange: &str, key: &str) -> Result<Consumer, Failure> {
+    let own = QueueDeclareOptions { exclusive: true, auto_delete: true, ..Default::default() };
+    channel.queue_declare(queue.into(), own, FieldTable::default()).await?;
+    channel.queue_bind(queue.into(), exchange.into(), key.into(), Default::default(), FieldTable::default()).await?;
+    let unacknowledged = BasicConsumeOptions { no_ack: true, ..Default::default() };
+    Ok(channel.basic_consume(queue.into(), "".into(), unacknowledged, FieldTable::default()).await?)
+}
+
+fn message(Delivery { properties, data, .. }: Delivery) -> Message {
+    let ticket = properties.headers().as_ref().and_then(|headers| headers.inner().get("ticket")?.as_long_string());
+    Message {
+        ticket: ticket.map(ToString::to_string).unwrap_or_default(),
+        content_type: properties.content_type().as_ref().map(ToString::to_string).unwrap_or_default(),
+        body: data,
+    }
+}

@@ -1,0 +1,38 @@
+//! One costly question whose answer many calls share.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use futures::future::{BoxFuture, FutureExt, Shared};
+use tokio::time::{Instant, sleep_until};
+
+use super::lock;
+use crate::Error;
+
+type Answer<T> = Shared<BoxFuture<'static, Result<T, Error>>>;
+
+#[derive(Default)]
+pub(super) struct Recent<T>(Mutex<Option<(Instant, Answer<T>)>>);
+
+impl<T: Clone + Send + Sync + 'static> Recent<T> {
+    /// The answer to an asking that began at most `max_age` ago, or will begin. Two never begin within `gap` of each
+    /// other. The asking goes ahead whether or not the result is awaited.
+    pub fn get<F>(&self, max_age: Duration, gap: Duration, ask: F) -> Answer<T>
+    where
+        F: Future<Output = Result<T, Error>> + Send + 'static,
+    {
+        let now = Instant::now();
+        let mut latest = lock(&self.0);
+        let begin = match &*latest {
+            Some((began, answer)) if now <= *began + max_age && !matches!(answer.peek(), Some(Err(_))) => {
+                return answer.clone();
+            }
+            Some((began, _)) => now.max(*began + gap),
+            None => now,
+        };
+        let answer = sleep_until(begin).then(|()| ask).boxed().shared();
+        tokio::spawn(answer.clone());
+        *latest = Some((begin, answer.clone()));
+        answer
+    }
+}

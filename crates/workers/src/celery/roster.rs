@@ -1,0 +1,115 @@
+//! What is remembered of pods between calls, and which pod a name belongs to.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidegate_core::Name;
+use tidegate_core::worker::Call;
+use tidegate_core::workload::WorkloadId;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::node::Node;
+use crate::Error;
+
+/// Idle pods are called every 15 s, so a pod that has missed three calls is gone.
+const CLAIM_LASTS: Duration = Duration::from_secs(50);
+const REMEMBERED: Duration = Duration::from_secs(600);
+
+/// One container's life.
+pub(super) struct Pod {
+    pub first_seen: Instant,
+    /// Only grows: a worker that was there once and is silent now may be busy.
+    pub nodes: BTreeMap<Name, Node>,
+    pub was_idle: bool,
+    /// The last look at its mailboxes found a namesake, or failed.
+    pub was_shared: bool,
+}
+
+struct Entry {
+    uid: Name,
+    container: Name,
+    called: Instant,
+    pod: Arc<Mutex<Pod>>,
+}
+
+#[derive(Default)]
+pub(super) struct Roster {
+    /// By `namespace/name`.
+    pods: HashMap<Name, Entry>,
+    /// The pods that answer to each name, and when they were last called.
+    claims: HashMap<Name, HashMap<Name, Instant>>,
+    /// The most workers that answered in one pod of each family.
+    families: HashMap<(WorkloadId, Name), (usize, Instant)>,
+    pruned: Option<Instant>,
+}
+
+fn key(call: &Call) -> Name {
+    format!("{}/{}", call.workload.namespace, call.pod).into()
+}
+
+/// Pods made from one template: the name without its last part still holds a ReplicaSet's hash.
+fn family(call: &Call) -> (WorkloadId, Name) {
+    (call.workload.clone(), call.pod.rsplit_once('-').map_or(&*call.pod, |(family, _)| family).into())
+}
+
+impl Roster {
+    pub fn pod(&mut self, call: &Call) -> Arc<Mutex<Pod>> {
+        self.prune();
+        let now = Instant::now();
+        let fresh = || Entry {
+            uid: call.uid.clone(),
+            container: call.container.clone(),
+            called: now,
+            pod: Arc::new(Mutex::new(Pod {
+                first_seen: now,
+                nodes: BTreeMap::new(),
+                was_idle: false,
+                was_shared: false,
+            })),
+        };
+        let entry = self.pods.entry(key(call)).or_insert_with(fresh);
+        if entry.uid != call.uid || entry.container != call.container {
+            *entry = fresh();
+        }
+        entry.called = now;
+        entry.pod.clone()
+    }
+
+    /// Claims all the names for the call's pod, and fails if another pod claims one of them.
+    pub fn claim<'a>(&mut self, call: &Call, names: impl Iterator<Item = &'a Name>) -> Result<(), Error> {
+        let (pod, mut outcome) = (key(call), Ok(()));
+        for name in names {
+            let pods = self.claims.entry(name.clone()).or_default();
+            pods.insert(pod.clone(), Instant::now());
+            if let Some((other, _)) = pods.iter().find(|(other, at)| **other != pod && at.elapsed() < CLAIM_LASTS) {
+                outcome = Err(Error::Claimed { node: name.clone(), other: other.clone() });
+            }
+        }
+        outcome
+    }
+
+    pub fn usual_workers(&self, call: &Call) -> usize {
+        self.families.get(&family(call)).map_or(0, |(workers, _)| *workers)
+    }
+
+    pub fn note_workers(&mut self, call: &Call, workers: usize) {
+        if workers >= self.usual_workers(call) {
+            self.families.insert(family(call), (workers, Instant::now()));
+        }
+    }
+
+    fn prune(&mut self) {
+        if self.pruned.is_some_and(|at| at.elapsed() < CLAIM_LASTS) {
+            return;
+        }
+        self.pruned = Some(Instant::now());
+        self.pods.retain(|_, entry| entry.called.elapsed() < REMEMBERED);
+        self.families.retain(|_, (_, at)| at.elapsed() < REMEMBERED);
+        self.claims.retain(|_, pods| {
+            pods.retain(|_, at| at.elapsed() < CLAIM_LASTS);
+            !pods.is_empty()
+        });
+    }
+}

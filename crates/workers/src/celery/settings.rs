@@ -1,0 +1,79 @@
+//! The settings of a worker that bear on scaling, for `doctor`. Its configuration holds secrets, so only these few
+//! numbers and flags are taken from it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use tidegate_core::Name;
+
+use super::command::Command;
+use super::node::Line;
+use super::reply::{Queue, Stats};
+use crate::Error;
+
+/// `None` is what the worker did not say.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CelerySettings {
+    pub node: Name,
+    pub version: Option<String>,
+    /// `prefork`, `thread`, `solo`, `gevent` or `eventlet`.
+    pub pool: Option<String>,
+    pub concurrency: Option<u32>,
+    /// How many messages it may hold unacknowledged; 0 is no limit. Tasks due in the future raise it while it holds them.
+    pub prefetch: Option<u32>,
+    /// The application's default. A task may override it.
+    pub acks_late: Option<bool>,
+    /// Only where it is set. Redis's default is an hour.
+    pub visibility_timeout: Option<Duration>,
+    /// Auto-delete and exclusive queues, which a fence leaves open.
+    pub broadcast_queues: Vec<Name>,
+}
+
+struct Configuration(BTreeMap<String, Box<RawValue>>);
+
+impl Configuration {
+    /// A setting goes by its Django name, its name before Celery 4, or its own; the last may be only the default.
+    fn get<T: DeserializeOwned>(&self, name: &str, old_name: &str) -> Option<T> {
+        let names = [&format!("CELERY_{}", name.to_uppercase()), old_name, name];
+        names.iter().find_map(|name| serde_json::from_str(self.0.get(*name)?.get()).ok())
+    }
+}
+
+#[derive(Deserialize)]
+struct TransportOptions {
+    visibility_timeout: Option<f64>,
+}
+
+#[derive(Deserialize)]
+struct BugReport {
+    ok: String,
+}
+
+pub(super) async fn ask(Line { pidbox, deadline }: Line<'_>, node: &Name) -> Result<CelerySettings, Error> {
+    let [stats, queues, conf, report] =
+        pidbox.ask(node, [Command::Stats, Command::ActiveQueues, Command::Conf, Command::Report]);
+    let stats: Stats = stats.by(deadline).await?;
+    let queues: Vec<Queue> = queues.by(deadline).await?;
+    // Some configurations cannot be written as JSON. The rest is still worth having.
+    let conf = Configuration(conf.by(deadline).await.unwrap_or_default());
+    let report = report.by::<BugReport>(deadline).await.ok();
+    let options = conf.get::<TransportOptions>("broker_transport_options", "BROKER_TRANSPORT_OPTIONS");
+    Ok(CelerySettings {
+        node: node.clone(),
+        version: report.and_then(|report| version(&report.ok)),
+        pool: stats.pool().map(Into::into),
+        concurrency: stats.slots(),
+        prefetch: stats.prefetch(),
+        acks_late: conf.get("task_acks_late", "CELERY_ACKS_LATE"),
+        visibility_timeout: options.and_then(|options| Duration::try_from_secs_f64(options.visibility_timeout?).ok()),
+        broadcast_queues: queues.into_iter().filter(Queue::is_broadcast).map(|queue| queue.name).collect(),
+    })
+}
+
+fn version(report: &str) -> Option<String> {
+    let (_, rest) = report.split_once("software -> celery:")?;
+    Some(rest.chars().take_while(|character| !character.is_whitespace()).take(32).collect())
+}

@@ -1,0 +1,43 @@
+//! Why a call brought no report. No variant may quote a reply, because replies carry task arguments.
+
+use std::net::SocketAddr;
+
+use tidegate_core::Name;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("the call ran out of time")]
+    OutOfTime,
+    #[error("source `{0}` cannot carry Celery's remote control; name a RabbitMQ or Redis source under `workers`")]
+    NoBroker(Name),
+    #[error("remote control through source `{broker}` failed: {cause}")]
+    Broker { broker: Name, cause: Name },
+    #[error("no Celery worker named *@{0} answers; if it is up and has another name, list that under `nodes`")]
+    NoWorker(Name),
+    #[error("{0} does not answer")]
+    NoAnswer(Name),
+    #[error("workers answer in `{0}`, and Tidegate reads only JSON; see `task_serializer` in the Celery settings")]
+    NotJson(Name),
+    #[error("{node} answered `{method}` with an error or nonsense; see its log")]
+    Nonsense { node: Name, method: &'static str },
+    #[error("the answer of {0} is larger than 16 MiB; it holds too many tasks, or too large ones")]
+    TooLarge(Name),
+    #[error("{node} has not yet applied `{method}` to queue `{queue}`")]
+    NotApplied { node: Name, method: &'static str, queue: Name },
+    #[error("{node} could also be a worker of pod {other}; give each worker a name of its own")]
+    Claimed { node: Name, other: Name },
+    #[error("more than one worker is named {0}; give each a name of its own")]
+    Namesakes(Name),
+    #[error("{0} is known to the broker, but does not answer")]
+    Unheard(Name),
+    #[error("{found} of the {usual} workers that its sibling pods run answer; if that is all, list them under `nodes`")]
+    FewerWorkers { found: usize, usual: usize },
+    #[error("its worker has only just started, and another may follow")]
+    Starting,
+    #[error("it has more than {0} workers")]
+    TooManyWorkers(usize),
+    #[error("it has no address yet, or its spec lacks the drain URL's port")]
+    NoAddress,
+    #[error("the drain URL at {address} {problem}")]
+    DrainUrl { address: SocketAddr, problem: String },
+}

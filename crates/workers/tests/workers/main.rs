@@ -1,0 +1,8 @@
+//! Calls to real Celery workers through real brokers, and to the example worker with a drain URL.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod drain_url;
+mod fence;
+mod fleet;
+mod names;
+mod traffic;

@@ -1,0 +1,84 @@
+//! What calls cost the broker, what they leave there, and how they bear its faults.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::{Either, join_all, select};
+use serde_json::json;
+use tidegate_lab::{PASSWORD, Redis, Tool, eventually, eventually_eq};
+
+use crate::fleet::{Broker, Fleet, caller, inspect, silence};
+
+#[tokio::test]
+async fn many_calls_share_few_messages_and_silent_workers_delay_no_other() {
+    let database = Redis::shared().await.database();
+    let fleet = Fleet::at(&database.url(), &database.url(), Tool::Celery, json!({}));
+    let _worker = fleet.worker("celery@web-0", "-P solo -Q mail").await;
+    let call = |pod: u32| inspect(&format!("web-{pod}"), &["celery@{pod}"]);
+    fleet.report(&call(0)).await;
+    let mut listener = redis::Client::open(database.url()).unwrap().get_async_pubsub().await.unwrap();
+    listener.subscribe(format!("/{}.celery.pidbox", database.number())).await.unwrap();
+
+    let caller = fleet.new_caller();
+    let silent = join_all((1..200).map(|pod| caller.call(call(pod))));
+    let Either::Right((answer, silent)) = select(silent, Box::pin(caller.call(call(0)))).await else {
+        panic!("the worker's report waited for the silent ones");
+    };
+    assert_eq!(answer.unwrap().intake.len(), 1);
+    assert!(silent.await.iter().all(Result::is_err));
+    let messages = listener.on_message().take_until(tokio::time::sleep(Duration::from_millis(200))).count().await;
+    // A roll call, the three lists, the queues and the statistics; 1,001 if each call had its own.
+    assert!((6..=11).contains(&messages), "{messages} control messages");
+}
+
+#[tokio::test]
+async fn late_replies_on_redis_leave_nothing_behind_even_when_nobody_tidies_up() {
+    let database = Redis::shared().await.database();
+    let settings = json!({"broker_transport_options": {"global_keyprefix": "shop:"}});
+    let source = format!("{}?global_keyprefix=shop:", database.url());
+    let fleet = Fleet::at(&source, &database.url(), Tool::OldCelery, settings);
+    let _worker = fleet.worker("celery@web-1", "-P solo -Q mail").await;
+    fleet.occupy("long", "mail").await;
+    let (doomed, call) = (fleet.new_caller(), inspect("web-1", &["celery@{pod}"]));
+    silence(&doomed, &call, "does not answer").await;
+    // It sends nothing as it goes, so this is what a crash leaves.
+    drop(doomed);
+    fleet.release("long");
+
+    let keys = async |pattern| database.query::<Vec<String>>(&["KEYS", pattern]).await;
+    let [list] = <[String; 1]>::try_from(keys("shop:tidegate*").await).unwrap();
+    let has_replies = async || {
+        let items: Vec<String> = database.query(&["LRANGE", &list, "0", "-1"]).await;
+        items.is_empty() || items.iter().any(|item| item.contains("ticket"))
+    };
+    eventually("the late replies", has_replies).await;
+    eventually_eq("the keys of replies", Vec::new(), async || keys("*reply*").await).await;
+}
+
+#[tokio::test]
+async fn calls_recover_when_the_broker_returns_and_never_show_its_password() {
+    let redis = Redis::start().await;
+    let url = redis.database().url();
+    let fleet = Fleet::at(&url, &url, Tool::Celery, json!({}));
+    let _worker = fleet.worker("celery@web-1", "-P solo -Q mail").await;
+    let call = inspect("web-1", &[]);
+    fleet.report(&call).await;
+    redis.server().freeze();
+    assert!(fleet.caller.call(call.clone()).await.is_err());
+    redis.server().kill();
+    silence(&fleet.caller, &call, "remote control through source `default` failed").await;
+    redis.server().start().await;
+    fleet.report(&call).await;
+
+    let stranger = caller(&url.replace(PASSWORD, "hush-hush"));
+    let refused = tokio::spawn(async move { stranger.call(call).await }).await.unwrap().unwrap_err().0;
+    assert!(refused.contains("password") && !refused.contains("hush-hush"), "{refused}");
+}
+
+#[tokio::test]
+async fn a_worker_that_answers_in_pickle_is_explained() {
+    let settings = json!({"task_serializer": "pickle", "accept_content": ["pickle", "json"]});
+    let fleet = Fleet::new(Broker::RabbitMq, Tool::Celery, settings).await;
+    let _worker = fleet.worker("celery@web-1", "-P solo -Q mail").await;
+    silence(&fleet.caller, &inspect("web-1", &[]), "application/x-python-serialize").await;
+}
