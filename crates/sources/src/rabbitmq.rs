@@ -36,7 +36,7 @@ use crate::{Access, Address, Advice, Failure, Kind, Source};
 pub(crate) const KIND: Kind = Kind {
     name: "rabbitmq",
     schemes: &["amqp", "amqps", "pyamqp"],
-    options: Some(&["management", "auth_mechanism", "heartbeat"]),
+    options: Some(&["management", "heartbeat"]),
     keys: &[],
     failover: true,
     check,

@@ -23,17 +23,14 @@ pub async fn connect(settings: &Settings, purpose: &str) -> Result<Connection, F
 }
 
 async fn connect_to(access: &Access, address: &Address, purpose: &str) -> Result<Connection, Failure> {
-    let Endpoint { host, port, tls, vhost, user, password, external } = Endpoint::checked(access, address)?;
+    let Endpoint { host, port, tls, vhost, user, password } = Endpoint::checked(access, address)?;
     let stream = Mutex::new(Some(access.dial(&host, port, tls).await?));
     let userinfo = AMQPUserInfo { username: user, password: password.expose_secret().into() };
     let uri = AMQPUri {
         scheme: AMQPScheme::AMQP,
         authority: AMQPAuthority { userinfo, host, port },
         vhost,
-        query: AMQPQueryString {
-            auth_mechanism: external.then_some(amq_protocol::auth::SASLMechanism::External),
-            ..AMQPQueryString::default()
-        },
+        query: AMQPQueryString::default(),
     };
     let properties = ConnectionProperties::default().with_connection_name(format!("tidegate: {purpose}").into());
     let hand_over = async move |_, _| {

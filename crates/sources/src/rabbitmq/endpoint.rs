@@ -14,8 +14,6 @@ pub struct Endpoint {
     pub vhost: String,
     pub user: String,
     pub password: SecretString,
-    /// The client certificate names the user.
-    pub external: bool,
 }
 
 impl Endpoint {
@@ -28,11 +26,6 @@ impl Endpoint {
         if vhost.len() > LONGEST_NAME {
             return Err(format!("the vhost's name is longer than {LONGEST_NAME} bytes"));
         }
-        let external = match address.option("auth_mechanism").map(|name| name.to_ascii_lowercase()).as_deref() {
-            None | Some("plain") => false,
-            Some("external") => true,
-            Some(_) => return Err("`auth_mechanism` must be plain or external".into()),
-        };
         Ok(Self {
             host: host.name.clone(),
             port: host.port.unwrap_or(if tls { 5671 } else { 5672 }),
@@ -40,7 +33,6 @@ impl Endpoint {
             vhost,
             user: address.user.clone().unwrap_or_else(|| "guest".into()),
             password: address.password.clone().unwrap_or_else(|| "guest".into()),
-            external,
         })
     }
 

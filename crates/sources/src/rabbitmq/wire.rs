@@ -75,14 +75,10 @@ impl Wire {
 
         self.push(&AMQPFrame::ProtocolHeader(ProtocolVersion::amqp_0_9_1()))?;
         let AMQPClass::Connection(Start(_)) = self.exchange().await? else { return Err(WireError::NotAmqp) };
-        let (mechanism, response) = match endpoint.external {
-            true => ("EXTERNAL", String::new()),
-            false => ("PLAIN", format!("\0{}\0{}", endpoint.user, endpoint.password.expose_secret())),
-        };
         self.push_connection(StartOk(connection::StartOk {
             client_properties: client_properties(),
-            mechanism: mechanism.into(),
-            response: response.into(),
+            mechanism: "PLAIN".into(),
+            response: format!("\0{}\0{}", endpoint.user, endpoint.password.expose_secret()).into(),
             locale: "en_US".into(),
         }))?;
         let AMQPClass::Connection(Tune(offer)) = self.exchange().await? else { return Err(WireError::NotAmqp) };

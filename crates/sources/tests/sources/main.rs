@@ -1,0 +1,10 @@
+//! Sources against real servers. Each kind passes [`suite`], and then has tests of its own.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a broken fixture fails its test")]
+
+mod config;
+mod gateway;
+mod prometheus;
+mod rabbitmq;
+mod rabbitmq_access;
+mod suite;
+mod watch;
