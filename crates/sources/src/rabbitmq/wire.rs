@@ -34,6 +34,8 @@ pub enum WireError {
     Dial(#[from] AccessError),
     #[error("the connection to RabbitMQ was lost")]
     Lost(#[from] io::Error),
+    #[error("the connection was lost before RabbitMQ's greeting; check the port, and any client certificate")]
+    NoGreeting(#[source] io::Error),
     #[error("the server does not speak AMQP 0-9-1; check the port, and whether it needs amqps://")]
     NotAmqp,
     #[error("RabbitMQ refused the login of user `{0}`; check the user and the password")]
@@ -74,7 +76,11 @@ impl Wire {
         use connection::AMQPMethod::{Open, OpenOk, Start, StartOk, Tune, TuneOk};
 
         self.push(&AMQPFrame::ProtocolHeader(ProtocolVersion::amqp_0_9_1()))?;
-        let AMQPClass::Connection(Start(_)) = self.exchange().await? else { return Err(WireError::NotAmqp) };
+        match self.exchange().await {
+            Ok(AMQPClass::Connection(Start(_))) => {}
+            Err(WireError::Lost(error)) => return Err(WireError::NoGreeting(error)),
+            _ => return Err(WireError::NotAmqp),
+        }
         self.push_connection(StartOk(connection::StartOk {
             client_properties: client_properties(),
             mechanism: "PLAIN".into(),
