@@ -17,7 +17,7 @@ use tokio::time::Instant;
 
 use self::events::Events;
 use crate::api::{ApiError, Request, Shape};
-use crate::kind::{Resource, TargetError};
+use crate::kind::{Resource, TargetError, is_built_in};
 use crate::objects::{Bare, Metadata};
 use crate::overrides::SCALE_IN;
 use crate::{Cluster, Leadership, notes};
@@ -122,7 +122,10 @@ impl Turn {
             "spec": {"replicas": step.1},
         });
         let path = self.shared.cluster.discovery.path(id).await? + "/scale";
-        let scaled: Bare = self.send(Request::force_apply(path, &scale)).await?;
+        // On a custom resource's `/scale`, an apply fails with "invalid group/version: autoscaling/v1".
+        let request =
+            if is_built_in(&id.target) { Request::force_apply(path, &scale) } else { Request::merge(path, &scale) };
+        let scaled: Bare = self.send(request).await?;
         self.announce(id, &scaled.metadata.uid, step, why);
         Ok(())
     }

@@ -168,7 +168,8 @@ impl Status {
     /// A dead node's pods keep the statuses that it last reported, so they still count as running.
     fn running_containers(&self) -> Option<Name> {
         let running = self.container_statuses.iter().filter(|container| container.state.running.is_some());
-        let ids: Vec<_> = running.map(|container| container.id.as_str()).collect();
+        let mut ids: Vec<_> = running.map(|container| container.id.as_str()).collect();
+        ids.sort_unstable();
         let unreported = self.phase == "Unknown" || (self.phase == "Running" && self.container_statuses.is_empty());
         if ids.is_empty() { unreported.then(|| "unknown".into()) } else { Some(ids.join(",").into()) }
     }

@@ -94,6 +94,7 @@ struct Ordinals {
 struct Status {
     observed_generation: i64,
     replicas: u32,
+    ready_replicas: u32,
     updated_replicas: u32,
     current_revision: String,
     update_revision: String,
@@ -108,18 +109,18 @@ impl Object for AppsObject {
         let Self { metadata, spec, status } = self;
         // Both counts come from one pass of the controller, so plain scaling moves them together.
         let outdated = status.replicas.saturating_sub(status.updated_replicas);
-        let (removal, counted_pods, rolling_out) = match &spec.update_strategy {
-            None => (Removal::ByCost, status.replicas, outdated > 0),
-            Some(strategy) => {
-                let replacing = strategy.r#type != "OnDelete" && outdated > strategy.rolling_update.partition;
-                let first = spec.ordinals.start;
-                (Removal::ByOrdinal { first }, 0, replacing && status.current_revision != status.update_revision)
-            }
-        };
         let unobserved = status.observed_generation < metadata.generation;
-        let workload =
-            Workload { replicas: spec.replicas, counted_pods, removal, unobserved, rolling_out, ..Workload::default() };
-        record(metadata, workload, (removal == Removal::ByCost).then(|| spec.selector.to_text()))
+        let common = Workload { replicas: spec.replicas, unobserved, ..Workload::default() };
+        let Some(strategy) = spec.update_strategy else {
+            let (counted_pods, counted_ready) = (status.replicas, Some(status.ready_replicas));
+            let deployment = Workload { counted_pods, counted_ready, rolling_out: outdated > 0, ..common };
+            return record(metadata, deployment, Some(spec.selector.to_text()));
+        };
+        let rolling_out = strategy.r#type != "OnDelete"
+            && status.current_revision != status.update_revision
+            && outdated > strategy.rolling_update.partition;
+        let removal = Removal::ByOrdinal { first: spec.ordinals.start };
+        record(metadata, Workload { removal, rolling_out, ..common }, None)
     }
 }
 

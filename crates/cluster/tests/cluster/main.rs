@@ -1,0 +1,10 @@
+//! The crate against a real control plane.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "the functions that tests share fail the test")]
+
+mod access;
+mod custom_kinds;
+mod lease;
+mod outages;
+mod scene;
+mod watch;
+mod write;
