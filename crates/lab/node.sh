@@ -43,7 +43,7 @@ remove_cgroups() {
 outside() {
   check
   cgroups=()
-  trap 'kill -KILL $(jobs -p) 2> /dev/null || true; remove_cgroups' EXIT
+  trap '{ kill -KILL $(jobs -p) && wait; } 2> /dev/null || true; remove_cgroups' EXIT
   create_cgroups
   (
     for group in "${cgroups[@]}"; do echo "$BASHPID" > "$group/cgroup.procs"; done

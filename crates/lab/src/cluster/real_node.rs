@@ -70,7 +70,8 @@ async fn start_containerd(dir: &Path) -> Process {
     let prefix = Tool::Containerd.install();
     let addresses = json!({"type": "host-local", "subnet": "10.88.0.0/24", "rangeStart": "10.88.0.32"});
     let bridge = json!({"type": "bridge", "bridge": "cni0", "ipam": addresses});
-    write(dir, "lab.conflist", json!({"cniVersion": "0.4.0", "name": "lab", "plugins": [bridge]}).to_string());
+    let networks = scratch_dir("cni");
+    write(&networks, "lab.conflist", json!({"cniVersion": "0.4.0", "name": "lab", "plugins": [bridge]}).to_string());
     let settings = format!(
         r#"version = 2
         disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs"]
@@ -78,7 +79,7 @@ async fn start_containerd(dir: &Path) -> Process {
         sandbox_image = "{IMAGE}"
         restrict_oom_score_adj = true
         disable_apparmor = true
-        cni = {{ bin_dir = {:?}, conf_dir = {dir:?} }}"#,
+        cni = {{ bin_dir = {:?}, conf_dir = {networks:?} }}"#,
         prefix.join("usr/lib/cni"),
     );
     let mut command = Tool::Containerd.command("containerd");
