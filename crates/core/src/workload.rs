@@ -90,7 +90,7 @@ pub struct Pod {
     pub owner: Name,
     pub stage: Stage,
     pub terminating: bool,
-    /// The ids of its running containers, joined by commas; `None` when none runs. It changes when one restarts.
+    /// The ids of its running containers, joined; `None` when none runs. It changes when one restarts.
     pub container: Option<Name>,
     pub ip: Option<IpAddr>,
     /// Named container ports.

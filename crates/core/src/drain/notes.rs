@@ -68,21 +68,16 @@ fn record(pod: &TrackedPod, goal: &Goal<'_>, now: Time) -> Option<Arc<FenceRecor
     (keeps_checking || !pod.restored).then(|| old.clone())
 }
 
-/// A new container starts unfenced, and its record is void. But only some of the pod's containers may be new, and the
-/// kubelet reports a restart late, so a fence meant for the old container may have reached the new one. A worker that
-/// takes no queue at all is therefore still ours to restore.
+/// A new container starts unfenced, and the old record says nothing about it. But perhaps only a sidecar is new, and the
+/// kubelet reports a restart late, so commands meant for the old container may have reached the new one. So the record
+/// is made anew: with the queues that a worker takes now or, if it takes none, with those that it had.
 fn after_restart(pod: &TrackedPod, old: &Arc<FenceRecord>, goal: &Goal<'_>) -> Option<Arc<FenceRecord>> {
     let (Some(container), Some(report)) = (&pod.pod.container, pod.answer()) else {
         return (pod.runs() || goal.workers.is_some()).then(|| old.clone());
     };
-    let some_survived = container.split(',').any(|id| old.container.split(',').any(|old_id| old_id == id));
-    let is_ours = |recorded: &&Subscription| {
-        let mut of_its_node = report.intake.iter().filter(|taken| taken.node == recorded.node).peekable();
-        of_its_node.peek().is_none() || (some_survived && of_its_node.any(|taken| taken.is_same_queue(recorded)))
-    };
-    let subscriptions: Vec<_> = old.subscriptions.iter().filter(is_ours).cloned().collect();
-    let carried = FenceRecord { container: container.clone(), subscriptions, ..FenceRecord::clone(old) };
-    (!carried.subscriptions.is_empty()).then(|| Arc::new(carried))
+    let takes_nothing = |had: &&Subscription| report.intake.iter().all(|taken| taken.node != had.node);
+    let subscriptions = report.intake.iter().chain(old.subscriptions.iter().filter(takes_nothing)).cloned().collect();
+    Some(Arc::new(FenceRecord { container: container.clone(), subscriptions, ..FenceRecord::clone(old) }))
 }
 
 fn is_protected(pod: &TrackedPod, goal: &Goal<'_>, alarm: &mut Alarm) -> bool {

@@ -1,0 +1,11 @@
+//! The policy and the drain, on a fake clock: stories, properties, and a model of a cluster with faults.
+
+#![expect(clippy::unwrap_used, clippy::panic, reason = "a story that goes wrong is a failed test")]
+
+mod budgets;
+mod demand;
+mod limits;
+mod model;
+mod properties;
+mod scale_in;
+mod story;
