@@ -1,6 +1,7 @@
 //! Groups of flags that several commands share.
 
 pub mod cluster;
+pub mod fleet;
 pub mod metrics_api;
 pub mod output;
 pub mod server;

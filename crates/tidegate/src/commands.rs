@@ -3,12 +3,18 @@
 mod completions;
 mod explain;
 mod history;
+mod plan;
+mod run;
 mod status;
 
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Run the controller
+    Run(Box<run::Args>),
+    /// Show what the controller would do now, and why; writes nothing
+    Plan(plan::Args),
     /// Show what the running controller sees: consumers, sources and budgets
     Status(status::Args),
     /// Show how the running controller came to one consumer's count, stage by stage
@@ -22,6 +28,8 @@ pub enum Command {
 impl Command {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(args) => args.run().await,
+            Self::Plan(args) => args.run().await,
             Self::Status(args) => args.run().await,
             Self::Explain(args) => args.run().await,
             Self::History(args) => args.run().await,

@@ -1,8 +1,12 @@
 //! The `tidegate` command: parses the command line and hands over to one module under `commands`.
 
 mod args;
+mod clock;
 mod commands;
+mod controller;
+mod effects;
 mod logging;
+mod survey;
 mod terminal;
 
 use std::process::ExitCode;
@@ -25,6 +29,7 @@ async fn main() -> ExitCode {
     let cli = Cli::parse();
     cli.logging.install();
     // This fails only if a provider is installed already.
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange; it is the one provider that we link")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     cli.command.run().await.unwrap_or_else(|error| terminal::report(&error))
 }

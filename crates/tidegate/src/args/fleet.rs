@@ -1,0 +1,62 @@
+use tidegate_cluster::Cluster;
+use tidegate_core::rule::{Context, Rounding};
+use tidegate_core::{Run, Settings};
+use tidegate_sources::Config;
+use tidegate_store::Store;
+
+use super::cluster::ClusterArgs;
+use super::sources::SourceArgs;
+use super::store::StoreArgs;
+
+/// All that it takes to decide: rules, sources and a cluster.
+#[derive(clap::Args, Clone)]
+pub struct FleetArgs {
+    #[command(flatten)]
+    store: StoreArgs,
+    /// How a part of a pod is rounded, in rules that do not say; down matches a script that divides whole numbers
+    #[arg(long, env = "TIDEGATE_ROUNDING", value_enum, ignore_case = true, default_value_t, help_heading = "Rules")]
+    rounding: RoundingArg,
+    #[command(flatten)]
+    sources: SourceArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Default)]
+enum RoundingArg {
+    #[default]
+    Up,
+    Down,
+}
+
+/// The flags, resolved. Nothing has been contacted yet.
+pub struct Setup {
+    pub store: Store,
+    pub sources: Config,
+    pub cluster: Cluster,
+    /// What rules are checked against.
+    pub context: Context,
+    pub settings: Settings,
+}
+
+impl FleetArgs {
+    pub async fn setup(&self, run: Run) -> anyhow::Result<Setup> {
+        let (store, sources) = (self.store.store()?, self.sources.load()?);
+        let cluster = self.cluster.connect().await?;
+        let rounding = match self.rounding {
+            RoundingArg::Up => Rounding::Up,
+            RoundingArg::Down => Rounding::Down,
+        };
+        let settings = Settings { rounding, run, ..Settings::new(cluster.namespace().clone(), sources.catalog()) };
+        let context = Context {
+            default_namespace: settings.namespace.clone(),
+            namespaces: sources.namespaces().unwrap_or_default().to_vec(),
+            catalog: Some(settings.sources.clone()),
+        };
+        Ok(Setup { store, sources, cluster, context, settings })
+    }
+
+    pub fn cluster(&self) -> &ClusterArgs {
+        &self.cluster
+    }
+}

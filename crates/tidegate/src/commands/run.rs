@@ -1,0 +1,109 @@
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::error::ErrorKind;
+use tidegate_cluster::Candidate;
+use tidegate_core::{Fleet, Name, Run};
+use tidegate_web::Shared;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::args::fleet::FleetArgs;
+use crate::args::metrics_api::MetricsApiArgs;
+use crate::controller::Controller;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tidegate run --source amqp://user:password@rabbitmq:5672//
+  tidegate run --db sqlite:consumer_scaling.db --rules-table scaling_config --source prometheus+http://prometheus:9090
+  tidegate run --rules rules.yaml --config tidegate.yaml --dry-run")]
+pub struct Args {
+    /// Where to serve the dashboard, JSON API, /metrics, /healthz and /readyz; all read-only, with no login
+    #[arg(long, env = "TIDEGATE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8640")]
+    listen: SocketAddr,
+    /// Decide and report, but change nothing in the cluster or on a worker
+    #[arg(long, env = "TIDEGATE_DRY_RUN", value_parser = clap::builder::BoolishValueParser::new())]
+    dry_run: bool,
+    #[command(flatten)]
+    election: ElectionArgs,
+    #[command(flatten)]
+    fleet: FleetArgs,
+    #[command(flatten)]
+    metrics_api: MetricsApiArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Failover")]
+struct ElectionArgs {
+    /// Act only while holding a Lease, so that several replicas can run
+    #[arg(long, env = "TIDEGATE_LEADER_ELECT", value_parser = clap::builder::BoolishValueParser::new())]
+    leader_elect: bool,
+    /// The Lease's name; give each part of a fleet that is split by namespace its own
+    #[arg(long, env = "TIDEGATE_LEASE", value_name = "NAME", default_value = "tidegate", value_parser = parse_lease)]
+    lease: Name,
+    /// What to call this replica [default: the host name]
+    #[arg(long, env = "TIDEGATE_IDENTITY", value_name = "NAME")]
+    identity: Option<String>,
+    /// Where other replicas reach this one, such as http://10.1.2.3:8640 [default: --listen, unless that is 0.0.0.0]
+    #[arg(long, env = "TIDEGATE_ADVERTISE", value_name = "URL")]
+    advertise: Option<String>,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let setup = self.fleet.setup(if self.dry_run { Run::Dry } else { Run::Live }).await?;
+        if self.election.leader_elect && setup.store.is_sqlite() {
+            let problem = "--leader-elect needs rules that all replicas share, and a SQLite file is not shared; \
+                           use --db postgres://…, --db mysql://… or --rules FILE\n";
+            clap::Error::raw(ErrorKind::ArgumentConflict, problem).exit();
+        }
+        let stop = stop_on_signal()?;
+        let listening = TcpListener::bind(self.listen).await;
+        let listener = listening.with_context(|| format!("cannot listen on {}; give another --listen", self.listen))?;
+        let address = listener.local_addr()?;
+        let (version, rules) = (env!("CARGO_PKG_VERSION"), setup.store.to_string());
+        tracing::info!(version, rules, dashboard = format!("http://{address}"), dry_run = self.dry_run, "starting");
+
+        // The pages stay up while fences are being lifted.
+        let stopped = CancellationToken::new();
+        let _stop_serving = stopped.clone().drop_guard();
+        let shared = Shared::new(Fleet::new(setup.settings.clone()));
+        tokio::spawn(tidegate_web::serve(listener, shared.clone(), stopped.clone()));
+        self.metrics_api.start(&setup.cluster, shared.clone(), stopped).await?;
+
+        // A dry run must not keep the Lease from a controller that acts.
+        let elects = self.election.leader_elect && !self.dry_run;
+        let election = elects.then(|| setup.cluster.elect(self.election.candidate(address)));
+        Controller::new(setup, shared, election).run(stop).await?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl ElectionArgs {
+    fn candidate(self, listening: SocketAddr) -> Candidate {
+        let host_name = || std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/etc/hostname")).ok();
+        let identity = self.identity.or_else(host_name).unwrap_or_else(|| "tidegate".to_owned());
+        let address =
+            self.advertise.or_else(|| (!listening.ip().is_unspecified()).then(|| format!("http://{listening}")));
+        Candidate { lease: self.lease, identity: identity.trim().into(), address: address.map(Name::from) }
+    }
+}
+
+fn parse_lease(text: &str) -> Result<Name, tidegate_cluster::TargetError> {
+    tidegate_cluster::check_name(text).map(|()| text.into())
+}
+
+fn stop_on_signal() -> anyhow::Result<CancellationToken> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let stopping = stop.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => stopping.cancel(),
+            _ = interrupt.recv() => stopping.cancel(),
+        }
+    });
+    Ok(stop)
+}

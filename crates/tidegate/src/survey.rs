@@ -1,0 +1,73 @@
+//! One look at everything, for commands that run without a controller. It writes nothing.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::Context;
+use tidegate_cluster::{Cluster, Leadership, Update};
+use tidegate_core::{Fleet, RuleSet, Time};
+use tidegate_store::Snapshot;
+use tidegate_workers::Caller;
+
+use crate::args::fleet::Setup;
+use crate::clock::Clock;
+use crate::effects::{self, Effects};
+
+const CLUSTER_ANSWERS_WITHIN: Duration = Duration::from_secs(10);
+/// Listing every pod of a large cluster takes a while.
+const LISTED_WITHIN: Duration = Duration::from_secs(60);
+
+/// Decides once on what sources, cluster and workers say now. `setup` must be for [`tidegate_core::Run::Plan`].
+pub async fn survey(setup: &Setup, rules: &Snapshot) -> anyhow::Result<(Fleet, Time)> {
+    let mut fleet = Fleet::new(setup.settings.clone());
+    fleet.set_rules(RuleSet::clone(&rules.rules));
+    let (sweeps, updates) =
+        tokio::join!(tidegate_sources::read_once(&setup.sources, fleet.probes()), look(setup, &fleet));
+    // It is all taken as of one moment, so that a slow source does not make a quick one stale.
+    let now = Clock::start().now();
+    sweeps.into_iter().for_each(|sweep| fleet.record_sweep(sweep, now));
+    updates?.into_iter().for_each(|update| effects::record_update(update, &mut fleet, now));
+
+    let mut asking = Effects::new(setup.cluster.writer(Leadership::sole()), Caller::new(&setup.sources), None);
+    asking.start(fleet.decide(now).actions, &fleet);
+    while !asking.is_idle() {
+        asking.next().await?.record(&mut fleet, now);
+    }
+    fleet.decide(now);
+    Ok((fleet, now))
+}
+
+pub async fn reach(cluster: &Cluster) -> anyhow::Result<()> {
+    let client = cluster.client();
+    let answer = tokio::time::timeout(CLUSTER_ANSWERS_WITHIN, client.apiserver_version()).await;
+    let failure = "cannot reach the cluster; check that `kubectl version` works with the same kubeconfig";
+    answer.context(failure)?.map_err(|error| anyhow::anyhow!("{failure}: {error}"))?;
+    Ok(())
+}
+
+/// Watches until every workload has been reported.
+async fn look(setup: &Setup, fleet: &Fleet) -> anyhow::Result<Vec<Update>> {
+    reach(&setup.cluster).await?;
+    let mut watch = setup.cluster.watch(&setup.context.namespaces);
+    watch.want(fleet.workloads().map(|(id, needs_usage)| (id.clone(), needs_usage)));
+    let mut unseen: HashSet<_> = fleet.workloads().map(|(id, _)| id).collect();
+    let mut unsampled: HashSet<_> =
+        fleet.workloads().filter_map(|(id, needs_usage)| needs_usage.then_some(id)).collect();
+    let mut updates = Vec::new();
+    let watching = async {
+        while !(unseen.is_empty() && unsampled.is_empty()) {
+            for update in watch.next().await {
+                match &update {
+                    Update::Workload(id, Ok(_)) => _ = unseen.remove(id),
+                    Update::Workload(id, Err(_)) => _ = (unseen.remove(id), unsampled.remove(id)),
+                    Update::Usage(id, _) => _ = unsampled.remove(id),
+                    Update::Forgotten(_) => {}
+                }
+                updates.push(update);
+            }
+        }
+    };
+    // What is not seen by then is reported as such.
+    let _ = tokio::time::timeout(LISTED_WITHIN, watching).await;
+    Ok(updates)
+}
