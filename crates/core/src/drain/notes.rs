@@ -26,7 +26,7 @@ pub fn update(pod: &mut TrackedPod, workload: &WorkloadId, goal: &Goal<'_>, orde
         return;
     }
     pod.writing.start();
-    if notes.leaving {
+    if notes.leaving != pod.pod.notes.leaving {
         pod.marking = Some(Unseen::new((), &pod.pod.version));
     }
     let change = Change::Annotate { pod: pod.pod.name.clone(), uid: pod.pod.uid.clone(), notes };

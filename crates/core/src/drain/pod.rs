@@ -27,7 +27,7 @@ pub struct TrackedPod {
     pub(super) calls: u64,
     pub(super) calling: bool,
     pub(super) writing: Writing,
-    /// A write that marks it as leaving.
+    /// A write that marks it as leaving, or takes that mark away.
     pub(super) marking: Option<Unseen<()>>,
     pub(super) chosen_since: Option<Time>,
     /// It is marked, and Kubernetes may be acting on that.
@@ -174,9 +174,20 @@ impl TrackedPod {
         self.pod.notes.leaving || self.record().is_some_and(|record| !record.lifted || !self.restored)
     }
 
+    fn is_mark_in_doubt(&self, alarm: &mut Alarm) -> bool {
+        self.marking.as_ref().is_some_and(|write| write.may_have_landed(&self.pod.version, alarm))
+    }
+
     pub(super) fn may_be_marked(&self, alarm: &mut Alarm) -> bool {
+        self.pod.notes.leaving || self.is_mark_in_doubt(alarm)
+    }
+
+    /// Kubernetes will take it before any unmarked pod of its stage, and may.
+    pub(super) fn is_safe_to_take(&self, now: Time) -> bool {
         self.pod.notes.leaving
-            || self.marking.as_ref().is_some_and(|mark| mark.may_have_landed(&self.pod.version, alarm))
+            && self.may_go()
+            && now >= self.in_doubt_until
+            && !self.is_mark_in_doubt(&mut Alarm::new(now))
     }
 
     /// It was chosen, and removing it would interrupt nothing that the rule does not allow.

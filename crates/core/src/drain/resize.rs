@@ -63,7 +63,8 @@ pub fn resize(tracked: &mut Tracked, desired: Option<u32>, goal: &Goal<'_>, deci
 
 /// How far `replicas` can fall such that every pod that Kubernetes could pick may go.
 fn lowest_safe_count(tracked: &Tracked, workload: &Workload, alarm: &mut Alarm) -> u32 {
-    let is_safe = |pod: &TrackedPod| pod.pod.notes.leaving && pod.may_go();
+    let now = alarm.now;
+    let is_safe = |pod: &TrackedPod| pod.is_safe_to_take(now);
     let unsafe_pods = || tracked.live().filter(|pod| !is_safe(pod));
     match workload.removal {
         Removal::ByOrdinal { first } => unsafe_pods().map(|pod| pod.place(first).saturating_add(1)).max().unwrap_or(0),
