@@ -1,9 +1,11 @@
 //! Groups of flags that several commands share.
 
 pub mod cluster;
+pub mod consumer;
 pub mod fleet;
 pub mod metrics_api;
 pub mod output;
+pub mod rule_file;
 pub mod server;
 pub mod sources;
 pub mod store;

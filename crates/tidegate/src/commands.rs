@@ -1,11 +1,16 @@
 //! One module for each subcommand.
 
+mod apply;
 mod completions;
+mod delete;
 mod explain;
+mod get;
 mod history;
 mod plan;
 mod run;
+mod set;
 mod status;
+mod validate;
 
 use std::process::ExitCode;
 
@@ -21,6 +26,16 @@ pub enum Command {
     Explain(explain::Args),
     /// List the latest changes to replica counts, with their reasons
     History(history::Args),
+    /// Check a rule file, with no cluster and no source
+    Validate(validate::Args),
+    /// Store the rules of a file, all or nothing, and print the difference
+    Apply(apply::Args),
+    /// Print rules, as a table or as a rule file
+    Get(get::Args),
+    /// Change a stored rule, or override its bounds for a while
+    Set(set::Args),
+    /// Delete stored rules
+    Delete(delete::Args),
     /// Print a completion script for your shell
     Completions(completions::Args),
 }
@@ -33,6 +48,11 @@ impl Command {
             Self::Status(args) => args.run().await,
             Self::Explain(args) => args.run().await,
             Self::History(args) => args.run().await,
+            Self::Validate(args) => args.run(),
+            Self::Apply(args) => args.run().await,
+            Self::Get(args) => args.run().await,
+            Self::Set(args) => args.run().await,
+            Self::Delete(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }
     }

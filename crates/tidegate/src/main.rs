@@ -6,6 +6,7 @@ mod commands;
 mod controller;
 mod effects;
 mod logging;
+mod rule_report;
 mod survey;
 mod terminal;
 

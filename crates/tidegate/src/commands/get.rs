@@ -1,0 +1,104 @@
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use tidegate_core::Rule;
+use tidegate_core::rule::{Context, Mode, QueueSelector, Workers};
+use tidegate_core::time::Brief;
+use tidegate_formats::print;
+use tidegate_store::Snapshot;
+
+use crate::args::cluster::ClusterArgs;
+use crate::args::consumer::ConsumerName;
+use crate::args::store::StoreArgs;
+use crate::{rule_report, terminal};
+
+#[derive(clap::Args)]
+#[command(after_help = "An invalid rule is reported and left out, and the exit status is then 1.
+
+Examples:
+  tidegate get
+  tidegate get search/indexer -o yaml > indexer.yaml")]
+pub struct Args {
+    /// One consumer, as NAME or NAMESPACE/NAME [default: all]
+    name: Option<ConsumerName>,
+    /// How to print the rules; yaml and json are rule files, which `apply` reads back
+    #[arg(short, long, env = "TIDEGATE_OUTPUT", value_enum, ignore_case = true, default_value_t)]
+    output: Output,
+    #[command(flatten)]
+    store: StoreArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Default)]
+enum Output {
+    #[default]
+    Text,
+    Yaml,
+    Json,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let context = Context::new(self.cluster.default_namespace());
+        let snapshot = self.store.store()?.load(&context).await?;
+        let wanted = self.name.map(|name| name.find(&snapshot, &self.cluster, &context)).transpose()?;
+        let Snapshot { rules, mut problems } = snapshot;
+        let mut rules = Arc::unwrap_or_clone(rules);
+        if let Some(id) = wanted {
+            rules.consumers.retain(|rule| rule.id(&context.default_namespace) == id);
+            rules.budgets.retain(|budget| rules.consumers.iter().any(|rule| rule.uses.contains_key(&budget.name)));
+            problems.retain(|problem| problem.consumer.as_ref() == Some(&id));
+        }
+        match self.output {
+            Output::Yaml => terminal::print(&print::yaml(&rules))?,
+            Output::Json => terminal::print_json(&print::file(&rules))?,
+            Output::Text => {
+                let header = ["NAMESPACE", "NAME", "MIN", "MAX", "SCALES ON", "WORKERS", "MODE"];
+                terminal::print_table(&header, rules.consumers.iter().map(|rule| row(rule, &context)))?;
+                if !rules.budgets.is_empty() {
+                    terminal::print("")?;
+                    let rows =
+                        rules.budgets.iter().map(|budget| vec![budget.name.to_string(), budget.limit.to_string()]);
+                    terminal::print_table(&["BUDGET", "LIMIT"], rows)?;
+                }
+            }
+        }
+        Ok(if rule_report::problems(&problems) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+}
+
+fn row(rule: &Rule, context: &Context) -> Vec<String> {
+    let workers = match rule.workers {
+        Some(Workers::Celery { .. }) => "celery",
+        Some(Workers::Http { .. }) => "http",
+        None => "-",
+    };
+    vec![
+        rule.id(&context.default_namespace).namespace.to_string(),
+        rule.name.to_string(),
+        rule.min.to_string(),
+        rule.max.to_string(),
+        scales_on(rule),
+        workers.to_owned(),
+        if rule.mode == Mode::Observe { "observe" } else { "scale" }.to_owned(),
+    ]
+}
+
+fn scales_on(rule: &Rule) -> String {
+    const MOST_SHOWN: usize = 3;
+    let queues = rule.queues.iter().map(|queue| {
+        let (QueueSelector::Name(name) | QueueSelector::Pattern(name)) = &queue.selector;
+        match queue.threshold {
+            Some(threshold) => format!("{name} ({threshold} a pod)"),
+            None => format!("{name} (wait {})", Brief(rule.wait.unwrap_or_default())),
+        }
+    });
+    let mut signals: Vec<String> =
+        queues.chain(rule.metrics.iter().map(|metric| format!("metric {}", metric.name))).collect();
+    if signals.len() > MOST_SHOWN {
+        let hidden = signals.split_off(MOST_SHOWN - 1).len();
+        signals.push(format!("and {hidden} more"));
+    }
+    signals.join(", ")
+}

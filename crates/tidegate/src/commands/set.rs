@@ -1,0 +1,136 @@
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::bail;
+use serde_json::json;
+use tidegate_core::Time;
+use tidegate_core::rule::{Context, MAX_PODS};
+use tidegate_core::workload::TemporaryBounds;
+use tidegate_formats::scalar;
+use tidegate_store::{Error, Setting};
+
+use crate::args::cluster::ClusterArgs;
+use crate::args::consumer::ConsumerName;
+use crate::args::output::{Output, OutputArgs};
+use crate::args::store::StoreArgs;
+use crate::{rule_report, terminal};
+
+const LONGEST_OVERRIDE: Duration = Duration::from_secs(366 * 24 * 3600);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tidegate set mailer --max 30
+  tidegate set search/indexer --queue bulk --threshold 5
+  tidegate set mailer --min 10 --for 2h
+  tidegate set mailer --for 0s              ends that early")]
+#[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
+pub struct Args {
+    /// The consumer, as NAME or NAMESPACE/NAME
+    name: ConsumerName,
+    /// The fewest pods to run
+    #[arg(long, env = "TIDEGATE_MIN", group = "change", value_name = "PODS", value_parser = pods())]
+    min: Option<u32>,
+    /// The most pods to run
+    #[arg(long, env = "TIDEGATE_MAX", group = "change", value_name = "PODS", value_parser = pods())]
+    max: Option<u32>,
+    /// Override --min and --max for this long. That is kept on the workload, so it works with any kind of rule store
+    #[arg(long = "for", env = "TIDEGATE_FOR", group = "change", value_name = "DURATION", value_parser = scalar::duration)]
+    #[arg(conflicts_with_all = ["threshold", "spare", "priority", "weight", "mode", "scale_down_window"])]
+    lasting: Option<Duration>,
+    /// The work that one pod should hold
+    #[arg(long, env = "TIDEGATE_THRESHOLD", group = "change", value_name = "WORK")]
+    threshold: Option<String>,
+    /// The queue or pattern whose threshold to set, if the consumer has several
+    #[arg(long, env = "TIDEGATE_QUEUE", requires = "threshold", value_name = "NAME")]
+    queue: Option<String>,
+    /// Idle pods to keep on top of the work
+    #[arg(long, env = "TIDEGATE_SPARE", group = "change", value_name = "PODS")]
+    spare: Option<String>,
+    /// Higher is served first by a budget
+    #[arg(long, env = "TIDEGATE_PRIORITY", group = "change", value_name = "NUMBER", allow_negative_numbers = true)]
+    priority: Option<String>,
+    /// Its part of a budget, among consumers of equal priority
+    #[arg(long, env = "TIDEGATE_WEIGHT", group = "change", value_name = "NUMBER")]
+    weight: Option<String>,
+    /// Whether to scale, or only to decide and report
+    #[arg(long, env = "TIDEGATE_MODE", group = "change", value_parser = ["scale", "observe"], ignore_case = true)]
+    mode: Option<String>,
+    /// Shrink only to the highest count that was wanted within this time
+    #[arg(long, env = "TIDEGATE_SCALE_DOWN_WINDOW", group = "change", value_name = "DURATION")]
+    scale_down_window: Option<String>,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    store: StoreArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+fn pods() -> clap::builder::RangedI64ValueParser<u32> {
+    clap::value_parser!(u32).range(0..=i64::from(MAX_PODS))
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let context = Context::new(self.cluster.default_namespace());
+        match self.lasting {
+            Some(lasting) => self.override_bounds(lasting, &context).await?,
+            None => self.change_rule(&context).await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn change_rule(self, context: &Context) -> anyhow::Result<()> {
+        let store = self.store.store()?;
+        let editor = match store.editor() {
+            Err(error @ Error::ReadOnly { .. }) => bail!("{error}, or override --min and --max for a while with --for"),
+            editor => editor?,
+        };
+        let id = self.name.find(&store.load(context).await?, &self.cluster, context)?;
+        let keys = [
+            ("min", self.min.map(|min| min.to_string())),
+            ("max", self.max.map(|max| max.to_string())),
+            ("spare", self.spare),
+            ("priority", self.priority),
+            ("weight", self.weight),
+            ("mode", self.mode),
+            ("scale_down.window", self.scale_down_window),
+        ];
+        let keys = keys.into_iter().filter_map(|(path, value)| Some(Setting::Key { path, value: value? }));
+        let threshold = self.threshold.map(|value| Setting::Threshold { queue: self.queue, value });
+        let settings: Vec<Setting> = keys.chain(threshold).collect();
+        rule_report::edit(editor.set(&id, &settings, context).await, self.output.output, false)
+    }
+
+    async fn override_bounds(self, lasting: Duration, context: &Context) -> anyhow::Result<()> {
+        let (min, max) = (self.min, self.max);
+        if !lasting.is_zero() && min.or(max).is_none() {
+            bail!("--for needs --min or --max; `--for 0s` ends an override");
+        } else if lasting > LONGEST_OVERRIDE {
+            bail!("--for is longer than a year; change the rule itself");
+        }
+        let rules = self.store.store()?.load(context).await?;
+        let (workload, rule) = self.name.workload(&rules, &self.cluster, context);
+        if let Some((min, max)) = min.zip(max.or(rule.map(|rule| rule.max))).filter(|(min, max)| min > max) {
+            bail!("--min {min} is above the maximum of {max}; give a --max that is at least as high");
+        }
+        let until = Time::from(jiff::Timestamp::now()) + lasting;
+        let bounds = (!lasting.is_zero()).then_some(TemporaryBounds { min, max, until });
+        self.cluster.connect().await?.set_bounds(&workload, bounds).await?;
+
+        if self.output.output == Output::Json {
+            let bounds = bounds.map(|_| json!({"min": min, "max": max, "until": until.to_string()}));
+            let (namespace, target) = (&workload.namespace, &workload.target);
+            return terminal::print_json(
+                &json!({"namespace": namespace, "kind": target.kind, "name": target.name, "override": bounds}),
+            );
+        }
+        let given = [("min", min), ("max", max)].map(|(key, count)| count.map(|count| format!("{key} {count}")));
+        Ok(terminal::print(&match bounds {
+            Some(_) => {
+                format!("{workload}: {} until {until}", given.into_iter().flatten().collect::<Vec<_>>().join(" and "))
+            }
+            None => format!("{workload}: back to the bounds of its rule"),
+        })?)
+    }
+}

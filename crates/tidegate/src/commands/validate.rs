@@ -1,0 +1,42 @@
+use std::process::ExitCode;
+
+use serde_json::json;
+use tidegate_core::RuleSet;
+use tidegate_store::{Problem, Snapshot};
+
+use crate::args::output::{Output, OutputArgs};
+use crate::args::rule_file::RuleFileArgs;
+use crate::{rule_report, terminal};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tidegate validate -f rules.yaml
+  tidegate validate -f rules.yaml --config tidegate.yaml    also checks the sources that rules name, contacting none")]
+pub struct Args {
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    file: RuleFileArgs,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let context = self.file.context()?;
+        let Snapshot { rules, problems } = match self.file.read() {
+            Ok(draft) => draft.settle(&context, &RuleSet::default()),
+            Err(error) => Snapshot { problems: vec![Problem::error(error.to_string())], ..Snapshot::default() },
+        };
+        let valid = !problems.iter().any(Problem::is_error);
+        let (consumers, budgets) = (rules.consumers.len(), rules.budgets.len());
+        if self.output.output == Output::Json {
+            let problems = rule_report::problems_json(&problems);
+            terminal::print_json(
+                &json!({"valid": valid, "consumers": consumers, "budgets": budgets, "problems": problems}),
+            )?;
+        } else if !rule_report::problems(&problems) {
+            let counted = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+            terminal::print(&format!("valid: {}, {}", counted(consumers, "consumer"), counted(budgets, "budget")))?;
+        }
+        Ok(if valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
