@@ -72,3 +72,24 @@ async fn readiness(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static s
 
 const FINE: (StatusCode, &str) = (StatusCode::OK, "ok\n");
 const STALLED: (StatusCode, &str) = (StatusCode::SERVICE_UNAVAILABLE, "the control loop has stalled\n");
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tidegate_core::reading::Catalog;
+    use tidegate_core::{Fleet, Settings, Time};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn both_probes_fail_while_the_loop_stalls() {
+        let shared = Shared::new(Fleet::new(Settings::new("jobs", Catalog::default())));
+        let probe = async || (health(State(shared.clone())).await, readiness(State(shared.clone())).await);
+        shared.lock().ready = true;
+        shared.lock().last_pass -= Duration::from_secs(31);
+        assert_eq!(probe().await, (STALLED, STALLED));
+        shared.lock().passed(Time::from_millis(1));
+        assert_eq!(probe().await, (FINE, FINE));
+    }
+}

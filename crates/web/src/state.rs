@@ -48,7 +48,7 @@ pub struct State {
     pub ready: bool,
     /// The controller's time at its latest pass.
     pub(crate) now: Time,
-    last_pass: Instant,
+    pub(crate) last_pass: Instant,
     pub(crate) history: History,
     /// Of the whole fleet.
     pub(crate) timeline: Timeline,

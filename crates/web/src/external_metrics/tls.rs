@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{VerifierBuilderError, WebPkiClientVerifier};
@@ -56,7 +57,7 @@ impl Identity {
     fn load(&self) -> Result<CertifiedKey, TlsError> {
         let chain = certificates(&self.certificate).map_err(TlsError::ReadCertificate)?;
         let key = PrivateKeyDer::from_pem_slice(&self.key).map_err(|_| TlsError::ReadKey)?;
-        CertifiedKey::from_der(chain, key, ServerConfig::builder().crypto_provider()).map_err(TlsError::UseCertificate)
+        CertifiedKey::from_der(chain, key, &provider()).map_err(TlsError::UseCertificate)
     }
 }
 
@@ -83,9 +84,15 @@ impl Tls {
         }
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates(&front_proxy.authority).map_err(TlsError::ReadAuthority)?);
-        let verifier = WebPkiClientVerifier::builder(roots.into()).build().map_err(TlsError::UseAuthority)?;
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider())
+            .build()
+            .map_err(TlsError::UseAuthority)?;
         let identity = SingleCertAndKey::from(identity.load()?);
-        let config = ServerConfig::builder().with_client_cert_verifier(verifier).with_cert_resolver(Arc::new(identity));
+        let config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .map_err(TlsError::UseCertificate)?
+            .with_client_cert_verifier(verifier)
+            .with_cert_resolver(Arc::new(identity));
         Ok(Self { acceptor: Arc::new(config).into(), allowed_names: front_proxy.allowed_names.as_slice().into() })
     }
 
@@ -99,6 +106,11 @@ impl Tls {
         }
         Some(stream)
     }
+}
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange; it is the one provider that we link")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn certificates(text: &[u8]) -> Result<Vec<CertificateDer<'static>>, pem::Error> {

@@ -1,0 +1,116 @@
+//! The dashboard in real Chromium. One browser goes through all the stories, because starting it is the slow part.
+
+use serde_json::json;
+use tidegate_core::reading::{Depth, Reading};
+
+use crate::browser::Browser;
+use crate::scene::{MARKUP, Scene, rule};
+
+const NAMES: &str = "[...document.querySelectorAll('a.consumer')].map((link) => link.textContent)";
+const FOCUSED: &str = "document.activeElement.textContent";
+
+#[tokio::test]
+async fn the_dashboard_works_in_chromium() {
+    let Some(mut browser) = Browser::start().await else { return };
+    let mut scene = Scene::usual().await;
+    browser.open(&scene.url("/")).await;
+    browser.wait_until(NAMES, json!(["webhooks", "indexer", "mailer"])).await;
+
+    everything_is_reached_by_keyboard(&mut browser).await;
+    markup_in_a_name_stays_text(&mut browser, &scene).await;
+    it_fits_a_phone_and_follows_the_colour_scheme(&mut browser, &scene).await;
+    it_follows_the_fleet_and_says_when_it_cannot(&mut browser, &mut scene).await;
+    a_thousand_consumers_are_paged_and_searched(&mut browser, &mut scene).await;
+
+    assert!(browser.complaints.is_empty(), "{:#?}", browser.complaints);
+    let (own, outside): (Vec<_>, Vec<_>) = browser.requests.iter().partition(|url| url.starts_with(&scene.url("/")));
+    // Chromium draws its own search field with data addresses.
+    assert!(!own.is_empty() && outside.iter().all(|url| url.starts_with("data:")), "{outside:?}");
+    browser.close().await;
+}
+
+async fn everything_is_reached_by_keyboard(browser: &mut Browser) {
+    for (key, focused) in [("Tab", "Tidegate"), ("j", "webhooks"), ("j", "indexer"), ("k", "webhooks")] {
+        browser.press(key).await;
+        assert_eq!(browser.evaluate(FOCUSED).await, focused);
+    }
+    for key in ["/", "i", "n", "d"] {
+        browser.press(key).await;
+    }
+    browser.wait_until(NAMES, json!(["indexer"])).await;
+    browser.press("Enter").await;
+    browser.press("Enter").await;
+    browser.wait_for_text("h1", "indexer").await;
+    browser.wait_for_text(".pods .badge", "fenced").await;
+
+    for key in ["Tab", "Tab", "Tab", "Enter"] {
+        browser.press(key).await;
+    }
+    browser.wait_for_text("[aria-pressed=true]", "15m").await;
+    browser.wait_for_text(".key.work b", "2").await;
+    for key in ["Tab", "Tab", "Tab", "ArrowLeft"] {
+        browser.press(key).await;
+    }
+    // That is before the first reading.
+    browser.wait_for_text(".key.work b", "–").await;
+
+    browser.press("Escape").await;
+    browser.wait_until("document.querySelector('#search')?.value", "ind").await;
+}
+
+async fn markup_in_a_name_stays_text(browser: &mut Browser, scene: &Scene) {
+    browser.open(&scene.url("/#/consumers/jobs/mailer")).await;
+    browser.wait_for_text("td.name", MARKUP).await;
+    browser.wait_for_text(".reason p", &format!("wants 42 for 42 messages in {MARKUP}")).await;
+    assert_eq!(browser.evaluate("document.querySelectorAll('main img').length").await, 0);
+
+    browser.open(&scene.url("/#/consumers/jobs/%3Cb%3Ebold")).await;
+    browser.wait_for_text("main", "Not found: there is no rule for the consumer jobs/<b>bold. Back to the fleet").await;
+}
+
+async fn it_fits_a_phone_and_follows_the_colour_scheme(browser: &mut Browser, scene: &Scene) {
+    for (path, heading) in [("/#/consumers/jobs/mailer", "mailer"), ("/#/", "Fleet")] {
+        browser.open(&scene.url(path)).await;
+        browser.wait_for_text("h1", heading).await;
+        for width in [360, 800, 1280] {
+            browser.resize(width).await;
+            let overflow = "document.documentElement.scrollWidth - document.documentElement.clientWidth";
+            assert_eq!(browser.evaluate(overflow).await, 0, "{path} at {width}");
+        }
+    }
+    for (scheme, is_bright) in [("dark", false), ("light", true)] {
+        browser.prefer(scheme).await;
+        browser.wait_until(r"getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] > 128", is_bright).await;
+    }
+}
+
+async fn it_follows_the_fleet_and_says_when_it_cannot(browser: &mut Browser, scene: &mut Scene) {
+    browser.press("j").await;
+    browser.wait_for_text("td.number", "unknown").await;
+    scene.read("hooks", Reading::Queue(Depth::new(1_234.0, 0.0)));
+    scene.pass();
+    browser.wait_until(NAMES, json!(["indexer", "mailer", "webhooks"])).await;
+    browser.wait_for_text("tr:focus-within td.number", "1,234").await;
+
+    scene.follow(None);
+    browser.wait_until("document.querySelector('#notice').textContent.includes('no replica leads')", true).await;
+    scene.shared.lock().role = tidegate_web::Role::Sole;
+    browser.wait_for_text("#notice", "").await;
+}
+
+async fn a_thousand_consumers_are_paged_and_searched(browser: &mut Browser, scene: &mut Scene) {
+    scene.set_rules((0..1_000).map(|index| rule(&format!("c-{index:03}"), &format!("q-{index}"))).collect());
+    (0..999).for_each(|index| scene.read(&format!("q-{index}"), Reading::Queue(Depth::new(0.0, 0.0))));
+    scene.pass();
+    browser.wait_for_text(".pages span", "1–50 of 1,000").await;
+    browser.wait_for_text("a.consumer", "c-999").await;
+    let elements = browser.evaluate("document.querySelectorAll('*').length").await;
+    assert!(elements.as_u64().unwrap() < 1_500, "the page has {elements} elements");
+
+    browser.evaluate("document.querySelector('.pages button:last-child').click()").await;
+    browser.wait_for_text("a.consumer", "c-049").await;
+    for key in ["/", "7", "3", "1"] {
+        browser.press(key).await;
+    }
+    browser.wait_until(NAMES, json!(["c-731"])).await;
+}

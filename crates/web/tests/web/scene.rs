@@ -1,0 +1,164 @@
+//! A served fleet, with the test in the controller's place.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tidegate_core::action::{Change, Outcome};
+use tidegate_core::reading::{Abilities, Catalog, Depth, Probe, Reading, Sweep, Unknown};
+use tidegate_core::rule::{Budget, Port, QueueRule, Workers};
+use tidegate_core::worker::{Report, Request, Subscription};
+use tidegate_core::workload::{Pod, Stage, Workload, WorkloadId};
+use tidegate_core::{Action, ConsumerId, Fleet, Rule, RuleSet, Settings, Time};
+use tidegate_web::{Leader, Role, Shared, SourceHealth};
+use tokio::net::TcpListener;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+/// A queue's name that would do harm if it were taken for markup, a label's end or a path.
+pub const MARKUP: &str = "<img src=x onerror=alert(1)>\"}\\/é\n";
+
+pub struct Scene {
+    pub shared: Arc<Shared>,
+    pub address: SocketAddr,
+    pub now: Time,
+    _serving: DropGuard,
+}
+
+pub fn rule(name: &str, queue: &str) -> Rule {
+    Rule { queues: vec![QueueRule::named(queue, 1.0)], ..Rule::new(name, 0, 20) }
+}
+
+fn id(name: &str) -> ConsumerId {
+    ConsumerId { namespace: "jobs".into(), name: name.into() }
+}
+
+impl Scene {
+    pub async fn empty() -> Self {
+        let sources = Catalog([("default".into(), Abilities::default())].into());
+        let (shared, stop) = (Shared::new(Fleet::new(Settings::new("jobs", sources))), CancellationToken::new());
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(tidegate_web::serve(listener, shared.clone(), stop.clone()));
+        Self { shared, address, now: Time::from_millis(1_800_000_000_000), _serving: stop.drop_guard() }
+    }
+
+    /// `mailer` is held at `max`, `indexer` drains one of its two busy pods, and `webhooks` is blind.
+    pub async fn usual() -> Self {
+        let mut scene = Self::empty().await;
+        let mut indexer = rule("indexer", "index");
+        indexer.workers = Some(Workers::Http { port: Port::Number(80), path: "/drain".into() });
+        (indexer.max, indexer.uses) = (1, [("search".into(), 2)].into());
+        scene.set_rules(vec![rule("mailer", MARKUP), indexer, rule("webhooks", "hooks")]);
+        scene.set_pods("indexer", 2);
+        scene.set_pods("mailer", 3);
+        scene.read(MARKUP, Reading::Queue(Depth { deferred: Some(7.0), ..Depth::new(40.0, 2.0) }));
+        scene.read("index", Reading::Queue(Depth::new(0.0, 2.0)));
+        scene.read("hooks", Reading::Unknown(Unknown::failed("the broker refused the password")));
+        (0..5).for_each(|_| scene.pass());
+        scene.record_change("mailer", 3, 20);
+        let (name, last_success, sweep_cost) = ("default".into(), Some(scene.now), Duration::from_millis(4));
+        let source =
+            SourceHealth { name, kind: "rabbitmq", error: None, last_success, sweep_cost, sweeps: 9, failures: 1 };
+        scene.shared.lock().sources = vec![source];
+        scene.shared.lock().ready = true;
+        scene
+    }
+
+    pub async fn following(leader: Option<SocketAddr>) -> Self {
+        let scene = Self::empty().await;
+        scene.follow(leader);
+        scene
+    }
+
+    pub fn follow(&self, leader: Option<SocketAddr>) {
+        let leader = leader.map(|at| Leader { identity: "tidegate-0".into(), address: Some(format!("http://{at}")) });
+        self.shared.lock().role = Role::Follower(leader);
+    }
+
+    /// Each consumer gets a workload without pods.
+    pub fn set_rules(&self, consumers: Vec<Rule>) {
+        let names: Vec<_> = consumers.iter().map(|rule| rule.name.clone()).collect();
+        let budgets = vec![Budget { name: "search".into(), limit: 10 }];
+        self.shared.lock().fleet.set_rules(RuleSet { consumers, budgets });
+        names.iter().for_each(|name| self.set_pods(name, 0));
+    }
+
+    pub fn set_pods(&self, consumer: &str, replicas: u32) {
+        let pod = |index| Pod {
+            name: format!("{consumer}-{index}").into(),
+            uid: format!("{consumer}-{index}").into(),
+            stage: Stage::Ready,
+            container: Some("container".into()),
+            ip: Some([127, 0, 0, 1].into()),
+            ..Pod::default()
+        };
+        let fleet = &mut self.shared.lock().fleet;
+        let workload = fleet.consumer(&id(consumer)).unwrap().workload.clone();
+        let seen = (Workload { replicas, ..Workload::default() }, (0..replicas).map(pod).collect());
+        fleet.record_workload(&workload, Ok(seen), self.now);
+    }
+
+    pub fn read(&self, queue: &str, reading: Reading) {
+        let readings = vec![(Probe::queue(queue), reading)];
+        let sweep = Sweep { source: "default".into(), fresh_for: Duration::from_secs(3_600), readings };
+        self.shared.lock().fleet.record_sweep(sweep, self.now);
+    }
+
+    /// Decides a second later. Every worker runs one task, pods take their annotations, and nothing is scaled.
+    pub fn pass(&mut self) {
+        self.now = self.now + Duration::from_secs(1);
+        let mut state = self.shared.lock();
+        for action in state.fleet.decide(self.now).actions {
+            match action {
+                Action::Call(call) => {
+                    let fenced = matches!(call.request, Request::Fence(_));
+                    let intake = (!fenced).then(Subscription::whole_pod).into_iter().collect();
+                    state.fleet.record_reply(&call, Ok(Report { intake, running: 1, ..Report::default() }), self.now);
+                }
+                Action::Write(write) => {
+                    if let Change::Annotate { uid, notes, .. } = &write.change
+                        && let Some(mut seen) = seen(&state.fleet, &write.workload)
+                    {
+                        let pod = seen.1.iter_mut().find(|pod| pod.uid == *uid).unwrap();
+                        (pod.notes, pod.version) = (notes.clone(), self.now.to_string().into());
+                        state.fleet.record_outcome(&write, Outcome::Done, self.now);
+                        state.fleet.record_workload(&write.workload, Ok(seen), self.now);
+                    }
+                }
+            }
+        }
+        state.passed(self.now);
+    }
+
+    pub fn record_change(&self, consumer: &str, from: u32, to: u32) {
+        let (time, codes, text) = (self.now, vec!["demand".into()], format!("wants {to} for {MARKUP}"));
+        self.shared.lock().record_change(tidegate_web::Change { time, consumer: id(consumer), from, to, codes, text });
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.address)
+    }
+
+    pub async fn get(&self, path: &str) -> (u16, String) {
+        let response = tidegate_lab::http().get(self.url(path)).send().await.unwrap();
+        (response.status().as_u16(), response.text().await.unwrap())
+    }
+
+    pub async fn api(&self, path: &str) -> Value {
+        let (status, body) = self.get(&format!("/api/v1/{path}")).await;
+        assert_eq!(status, 200, "{path}: {body}");
+        serde_json::from_str(&body).unwrap()
+    }
+}
+
+fn seen(fleet: &Fleet, workload: &WorkloadId) -> Option<(Workload, Vec<Pod>)> {
+    let consumer = fleet.consumer_of(workload)?;
+    let workload = Workload { replicas: consumer.decision.current, ..Workload::default() };
+    Some((workload, consumer.pods().map(|pod| pod.pod.clone()).collect()))
+}
+
+/// One field of each object in a list.
+pub fn column(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
