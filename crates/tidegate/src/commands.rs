@@ -7,6 +7,7 @@ mod explain;
 mod get;
 mod history;
 mod plan;
+mod release;
 mod run;
 mod set;
 mod status;
@@ -36,6 +37,8 @@ pub enum Command {
     Set(set::Args),
     /// Delete stored rules
     Delete(delete::Args),
+    /// Hand workloads back when no controller runs: lift fences, remove annotations, wake what is at zero
+    Release(release::Args),
     /// Print a completion script for your shell
     Completions(completions::Args),
 }
@@ -53,6 +56,7 @@ impl Command {
             Self::Get(args) => args.run().await,
             Self::Set(args) => args.run().await,
             Self::Delete(args) => args.run().await,
+            Self::Release(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }
     }
