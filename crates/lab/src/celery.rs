@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use self::message::{Broker, Task};
-pub use self::truth::{Run, RunEnd, Truth};
+pub use self::truth::{Run, RunEnd, Truth, unix_time};
 pub use self::workers::Workers;
 use crate::scratch::write;
 use crate::scratch_dir;

@@ -3,6 +3,7 @@
 //! The node is a stand-in that runs pods as local processes. Under `./dev node`, the shared cluster has a real one.
 
 mod audit;
+mod census;
 mod control_plane;
 mod faults;
 mod namespace;
@@ -21,6 +22,7 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 
 pub use self::audit::ApiRequest;
+pub use self::census::Census;
 use self::control_plane::ControlPlane;
 pub use self::faults::is_ready;
 pub use self::namespace::Namespace;

@@ -31,9 +31,10 @@ mod tidegate;
 mod tools;
 mod wait;
 
-pub use celery::{Broker, Celery, Run, RunEnd, Task, Truth, Workers, percentile};
+pub use celery::{Broker, Celery, Run, RunEnd, Task, Truth, Workers, percentile, unix_time};
 pub use cluster::{
-    ApiRequest, Cluster, ClusterOptions, IMAGE, Namespace, Workload, client as kube_client, is_ready, on_real_node,
+    ApiRequest, Census, Cluster, ClusterOptions, IMAGE, Namespace, Workload, client as kube_client, is_ready,
+    on_real_node,
 };
 pub use network::{Proxy, free_address, host, http};
 pub use pki::{Identity, Pki, Tls};

@@ -50,6 +50,11 @@ pub struct Truth {
     runs: Vec<Run>,
 }
 
+/// The present, on the records' clock.
+pub fn unix_time() -> f64 {
+    Timestamp::now().as_duration().as_secs_f64()
+}
+
 pub(super) fn record_sent(dir: &Path, task: &str, queue: &str, due: Timestamp) {
     let record = Record::Sent { task: task.into(), queue: queue.into(), due: due.as_duration().as_secs_f64() };
     let line = serde_json::to_string(&record).expect("encode a record") + "\n";
@@ -95,9 +100,13 @@ impl Truth {
 
     /// The same, for the tasks of one queue.
     pub fn of_queue(&self, queue: &str) -> Self {
+        self.of_queues(&[queue])
+    }
+
+    pub fn of_queues(&self, queues: &[&str]) -> Self {
         let mut part = self.clone();
-        part.sent.retain(|_, (sent_to, _)| sent_to == queue);
-        part.runs.retain(|run| run.queue == queue);
+        part.sent.retain(|_, (queue, _)| queues.contains(&queue.as_str()));
+        part.runs.retain(|run| queues.contains(&run.queue.as_str()));
         part
     }
 
