@@ -1,0 +1,92 @@
+//! `status`, `explain` and `history`, against a running controller.
+
+use serde_json::{Value, json};
+use tidegate_lab::{Cluster, Controller, Proxy, RabbitMq, Tidegate, eventually, eventually_eq, free_address};
+
+/// Would clear the screen if it reached a terminal.
+const QUEUE: &str = "mail\u{1b}[2J";
+
+fn tidegate() -> Tidegate {
+    Tidegate::new(env!("CARGO_BIN_EXE_tidegate"))
+}
+
+fn asking(controller: &Controller) -> Tidegate {
+    tidegate().env("TIDEGATE_SERVER", controller.url())
+}
+
+async fn json_of(cli: &Tidegate, arguments: &[&str]) -> Value {
+    serde_json::from_str(&cli.output(&[arguments, &["-o", "json"]].concat()).await.success()).unwrap()
+}
+
+/// The text with every run of spaces as one, so that column widths do not matter.
+fn squeezed(text: String) -> String {
+    text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect()
+}
+
+#[tokio::test]
+async fn a_change_is_shown_explained_and_remembered_across_a_restart() {
+    let (cluster, rabbit) = tokio::join!(Cluster::shared(), RabbitMq::shared());
+    let (namespace, vhost) = tokio::join!(cluster.namespace(), rabbit.vhost());
+    namespace.deployment("mailer", 1).await;
+    vhost.declare(QUEUE).await;
+    vhost.publish(QUEUE, 7).await;
+    let operator = tidegate().namespace(&namespace);
+    let rule = |name, at| json!({"name": name, "namespace": at, "min": 1, "max": 3, "queues": [{"pattern": "mail*", "threshold": 0.5}]});
+    let twin =
+        |at| json!({"name": "twin", "namespace": at, "min": 0, "max": 1, "queues": [{"name": "none", "threshold": 1}]});
+    let here = namespace.name();
+    operator
+        .write("rules.json", json!({"consumers": [rule("mailer", here), twin(here), twin("elsewhere")]}).to_string());
+    operator.output(&["apply", "-f", "rules.json"]).await.success();
+    let operator = operator.args(["--source", &vhost.url()]);
+    let controller = operator.run().await;
+    let cli = asking(&controller);
+    eventually("the mailer to rest at max", async || {
+        let status = squeezed(cli.output(&["status"]).await.success());
+        let row = format!("{here} mailer 7 3 3 1 3 wants 14 for 7 messages in mail\\u{{1b}}[2J; held to 3 by max\n");
+        let expected =
+            [&row, ": 3 consumers, 2 in trouble\n", "elsewhere twin unknown 0 0 0 1 ! ", "default rabbitmq healthy"];
+        if expected.iter().all(|part| status.contains(part)) { Ok(()) } else { Err(status) }
+    })
+    .await;
+    assert_eq!(json_of(&cli, &["status", "-n", "elsewhere"]).await["consumers"].as_array().unwrap().len(), 1);
+
+    let explained = squeezed(cli.output(&["explain", "mailer"]).await.success());
+    assert!(explained.contains("brakes 14\nbounds 3 held to 3 by max [max]\nbudgets 3\n"), "{explained}");
+    assert!(!explained.contains('\u{1b}'));
+    assert_eq!(json_of(&cli, &["explain", &format!("{here}/mailer")]).await["queues"][0]["name"], QUEUE);
+
+    for (arguments, hint) in [
+        (["explain", "mailr"], format!("did you mean {here}/mailer?")),
+        (["history", "mailr"], format!("did you mean {here}/mailer?")),
+        (["explain", "elsewhere/mailer"], "no consumer mailer in the namespace elsewhere".to_owned()),
+        (["explain", "twin"], format!("say which: elsewhere/twin, {here}/twin")),
+    ] {
+        let output = cli.output(&arguments).await;
+        assert!(output.code == Some(1) && output.stderr.contains(&hint), "{output:?}");
+    }
+
+    let history = squeezed(cli.output(&["history", "mailer"]).await.success());
+    assert!(history.contains(&format!("{here} mailer 1 -> 3 wants 14 for 7 messages")), "{history}");
+    let before = json_of(&cli, &["history"]).await;
+    assert_eq!(before["changes"][0]["codes"], json!(["demand", "max"]));
+    controller.process().stop().await;
+    let controller = operator.run().await;
+    eventually_eq("the history", before, async || json_of(&asking(&controller), &["history"]).await).await;
+}
+
+#[tokio::test]
+async fn a_wrong_server_is_named_without_its_password() {
+    let hangs_up = Proxy::to(free_address());
+    hangs_up.cut();
+    let address = hangs_up.address();
+    for (server, hint) in [
+        (format!("http://me:hunter2@{address}"), format!("could not reach Tidegate at http://{address}")),
+        (address.to_string(), "kubectl port-forward".to_owned()),
+        (format!("amqp://me:hunter2@{address}"), "must look like http://".to_owned()),
+    ] {
+        let output = tidegate().output(&["status", "--server", &server]).await;
+        assert!(output.code == Some(1) && output.stderr.contains(&hint), "{output:?}");
+        assert!(!output.stderr.contains("hunter2"), "{output:?}");
+    }
+}
