@@ -41,8 +41,8 @@ pub use pki::{Identity, Pki, Tls};
 pub use process::Process;
 pub use scratch::{scratch_dir, unique_name};
 pub use servers::{
-    Exporter, Held, MySql, Options, PASSWORD, Postgres, Prometheus, RabbitMq, Redis, RedisDatabase, Server,
-    SqlDatabase, USER, Vhost,
+    Exporter, Held, Kafka, KafkaOptions, MySql, Options, PASSWORD, Postgres, Prometheus, RabbitMq, Redis,
+    RedisDatabase, Server, SqlDatabase, USER, Vhost,
 };
 pub use tidegate::{Controller, Output, Tidegate};
 pub use tools::{Tool, cache_dir};

@@ -1,6 +1,7 @@
 //! Brokers, databases and Prometheus, and what they have in common.
 
 mod exporter;
+mod kafka;
 mod mysql;
 mod postgres;
 mod prometheus;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 
 pub use self::exporter::Exporter;
+pub use self::kafka::{Kafka, KafkaOptions};
 pub use self::mysql::MySql;
 pub use self::postgres::Postgres;
 pub use self::prometheus::Prometheus;

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use installer::Recipe;
+pub(crate) use installer::install_once;
 
 /// A group of programs that is installed as one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

@@ -36,7 +36,7 @@ impl Recipe {
 
 /// Has `fill` create the folder `name`, unless it already holds `contents`. The stamp is written last, so that an
 /// interrupted install is done again.
-fn install_once(name: &str, contents: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+pub(crate) fn install_once(name: &str, contents: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let tools = cache_dir().join("tools");
     let prefix = tools.join(name);
     let stamp = prefix.join(".installed");

@@ -19,7 +19,7 @@ use super::options::Layout;
 const FIRST_TIME_PER_SWEEP: Duration = Duration::from_secs(1);
 const TIME_PER_SWEEP: Duration = Duration::from_millis(10);
 const REST_PER_COST: u32 = 20;
-const NAMES_LAST: Duration = Duration::from_secs(600);
+const LIST_NAMES_LAST: Duration = Duration::from_secs(600);
 const MOST_NAMES: usize = 100_000;
 
 #[derive(Default)]
@@ -48,7 +48,10 @@ impl Listing {
         let mut round =
             self.round.take().unwrap_or(Round { began: now, cursor: 0, cost: Duration::ZERO, trouble: None });
         let options = connection.options.clone();
-        let kind = if options.layout == Layout::Stream { "stream" } else { "list" };
+        let (kind, names_last) = match options.layout {
+            Layout::Stream => ("stream", Duration::ZERO),
+            Layout::Celery | Layout::List => ("list", LIST_NAMES_LAST),
+        };
         loop {
             let keys = match scan(connection, &mut round.cursor, kind).await {
                 Err(refusal) if refusal.code().is_some() => {
@@ -70,7 +73,7 @@ impl Listing {
         }
         round.cost += now.elapsed();
         if round.cursor == 0 {
-            self.last_seen.retain(|_, seen| round.began.saturating_duration_since(*seen) < NAMES_LAST);
+            self.last_seen.retain(|_, seen| round.began.saturating_duration_since(*seen) <= names_last);
             (self.rest_until, self.trouble) = (Some(Instant::now() + round.cost * REST_PER_COST), round.trouble);
         } else {
             self.round = Some(round);

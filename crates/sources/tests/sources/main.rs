@@ -3,8 +3,12 @@
 
 mod config;
 mod gateway;
+mod kafka;
 mod prometheus;
 mod rabbitmq;
 mod rabbitmq_access;
+mod reader;
+mod redis;
+mod sql;
 mod suite;
 mod watch;
