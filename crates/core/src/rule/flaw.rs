@@ -12,8 +12,18 @@ pub struct Flaw {
 
 impl Flaw {
     pub fn new(path: impl Into<String>, cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { path: path.into(), cause: cause.into(), fix: fix.into() }
+        Self { path: shortened(path.into()), cause: shortened(cause.into()), fix: fix.into() }
     }
+}
+
+/// A message may quote a value of any length. Its two ends say enough.
+fn shortened(text: String) -> String {
+    const END_BYTES: usize = 150;
+    if text.len() <= 2 * END_BYTES {
+        return text;
+    }
+    let (head, tail) = (text.floor_char_boundary(END_BYTES), text.ceil_char_boundary(text.len() - END_BYTES));
+    format!("{}…{}", &text[..head], &text[tail..])
 }
 
 impl fmt::Display for Flaw {

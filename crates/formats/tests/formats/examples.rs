@@ -1,0 +1,152 @@
+//! The shipped examples and the JSON Schema agree with the reader.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tidegate_core::rule::*;
+use tidegate_formats::print;
+
+use crate::{complaints, repository_file, rules};
+
+fn example(name: &str) -> RuleSet {
+    rules(name, repository_file(&format!("examples/{name}")))
+}
+
+#[test]
+fn every_example_is_valid_and_prints_as_a_file_that_reads_back_the_same() {
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples")).unwrap();
+    let names = folder.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let names: Vec<String> = names.filter(|name| name.ends_with(".yaml") || name.ends_with(".csv")).collect();
+    assert!(names.len() >= 5);
+    for example in names.iter().map(|name| example(name)) {
+        assert_eq!(rules("printed.yaml", print::yaml(&example)), example);
+        assert_eq!(rules("printed.json", print::file(&example).to_string()), example);
+    }
+}
+
+#[test]
+fn the_three_consumers_are_the_same_in_yaml_and_csv() {
+    let rule = |name, queue, threshold, min, max| Rule {
+        queues: vec![QueueRule::named(queue, threshold)],
+        ..Rule::new(name, min, max)
+    };
+    let expected = [
+        rule("consumer-x-1", "x-queue-1", 100.0, 1, 5),
+        rule("consumer-x-2", "x-queue-2", 50.0, 2, 6),
+        rule("consumer-y", "y-queue", 200.0, 1, 10),
+    ];
+    assert_eq!(example("three-consumers.yaml").consumers, expected);
+    assert_eq!(example("three-consumers.csv").consumers, expected);
+}
+
+#[test]
+fn the_fleet_has_thirty_task_types_on_ten_workers() {
+    let fleet = example("celery-fleet.yaml").consumers;
+    assert_eq!((fleet.len(), fleet.iter().map(|rule| rule.queues.len()).sum::<usize>()), (10, 30));
+    assert_eq!((fleet[0].min, fleet[0].max, fleet[0].queues[0].threshold), (10, 20, Some(1.0)));
+}
+
+#[test]
+fn each_key_lands_in_its_field() {
+    let seconds = Duration::from_secs;
+    let RuleSet { consumers, budgets } = example("every-key.yaml");
+    let [mailer, enricher, indexer] = &consumers[..] else { panic!("there are three consumers") };
+    assert_eq!(budgets, [Budget { name: "elasticsearch".into(), limit: 40 }]);
+    assert_eq!((mailer.wait, mailer.queues[0].threshold), (Some(seconds(30)), None));
+
+    assert_eq!(enricher.target, Some(Target { kind: "StatefulSet".into(), ..Target::deployment("click-enricher") }));
+    assert_eq!(
+        enricher.workers,
+        Some(Workers::Http { port: Port::Named("admin".into()), path: "/internal/drain".into() })
+    );
+    let [clicks, jobs, replays] = &enricher.queues[..] else { panic!("there are three queues") };
+    assert_eq!((clicks.group.as_deref(), clicks.offset_reset), (Some("enricher"), Some(OffsetReset::Earliest)));
+    assert_eq!((jobs.source.as_deref(), jobs.empty, replays.count), (Some("orders"), Empty::Zero, Count::Ready));
+    let heap =
+        Measure::Resource { target: ResourceTarget::MemoryBytes(1536 << 20), container: Some("enricher".into()) };
+    assert_eq!(enricher.metrics[0].measure, heap);
+    assert_eq!((enricher.mode, enricher.combine), (Mode::Observe, Combine::Max));
+    assert_eq!((enricher.activate_above, enricher.rounding), (20.0, Some(Rounding::Down)));
+
+    assert_eq!(
+        (&indexer.queues[1].selector, indexer.queues[2].share),
+        (&QueueSelector::Pattern("reindex-*".into()), 3.0)
+    );
+    assert!(matches!(indexer.metrics[2].measure, Measure::Query { kind: MetricKind::Level, threshold: 2.0, .. }));
+    let brake = &indexer.brakes[0];
+    assert_eq!((brake.hold_above, brake.shed_above, brake.query.empty), (Some(30.0), Some(120.0), Empty::Zero));
+    assert_eq!(indexer.scale_up, Pace { window: Some(seconds(5)), cooldown: seconds(10), step: Some(10) });
+    assert_eq!(indexer.scale_down, Pace { window: Some(seconds(300)), cooldown: seconds(90), step: Some(5) });
+    assert_eq!(indexer.drain, Drain { timeout: Some(seconds(6 * 3600)), then: AfterTimeout::Unfence });
+    assert_eq!(indexer.on_unknown, Some(OnUnknown { replicas: 3, after: seconds(120) }));
+    let office = &indexer.schedules[0];
+    assert_eq!(office.days, [true, true, true, true, true, false, false]);
+    assert_eq!(
+        (office.from.0, office.to.0, office.zone.iana_name(), office.min),
+        (480, 1080, Some("Europe/Berlin"), 10)
+    );
+    assert_eq!((indexer.spare, indexer.protect_after), (1, Some(seconds(30))));
+    assert_eq!((indexer.uses["elasticsearch"], indexer.priority, indexer.weight), (2, 10, 2.0));
+}
+
+#[test]
+fn any_name_survives_printing() {
+    let names = [
+        "007",
+        "1e3",
+        "no",
+        "null",
+        "~",
+        "a: b",
+        "#x",
+        "{x}",
+        "a,b",
+        "it's \"so\"",
+        "“q”",
+        "a:\u{a0}b",
+        "队列",
+        "<<",
+        "\\n",
+    ];
+    let queues = names.map(|name| QueueRule::named(name, 1.0 / 3.0)).into();
+    let written = RuleSet { consumers: vec![Rule { queues, ..Rule::new("123", 0, 1) }], budgets: Vec::new() };
+    assert_eq!(rules("printed.yaml", print::yaml(&written)), written);
+}
+
+/// The reader lists the keys of a map when it meets one that is like none of them, and likewise the words of a choice.
+#[test]
+fn the_schema_has_the_keys_and_choices_that_the_reader_has() {
+    fn walk(root: &Value, schema: &Value, wrap: &dyn Fn(Value) -> Value, compared: &mut usize) {
+        let mut compare = |probe: Value, listed: BTreeSet<&str>| {
+            let said = complaints("probe.json", wrap(probe).to_string());
+            let line = said.lines().find(|line| line.contains("000")).unwrap_or_else(|| panic!("{said}"));
+            assert_eq!(line.split_once("use one of: ").unwrap().1.split(", ").collect::<BTreeSet<_>>(), listed);
+            *compared += 1;
+        };
+        if let Some(words) = schema["enum"].as_array() {
+            compare(json!("000"), words.iter().filter_map(Value::as_str).collect());
+        }
+        if let Some(keys) = schema["properties"].as_object() {
+            compare(json!({"000": 1}), keys.keys().map(String::as_str).collect());
+            for (key, schema) in keys {
+                // A metric's choices are read only once it is known to be a query.
+                let beside = if keys.contains_key("cpu_percent") { "query" } else { key };
+                walk(root, schema, &|probe| wrap(json!({beside: "up", key: probe})), compared);
+            }
+        }
+        if let Some(reference) = schema["$ref"].as_str() {
+            walk(root, root.pointer(&reference[1..]).unwrap(), wrap, compared);
+        }
+        if schema["items"].is_object() {
+            walk(root, &schema["items"], &|probe| wrap(json!([probe])), compared);
+        }
+        for part in ["allOf", "oneOf"].iter().filter_map(|key| schema[key].as_array()).flatten() {
+            walk(root, part, wrap, compared);
+        }
+    }
+    let schema: Value = serde_json::from_str(&repository_file("docs/rules.schema.json")).unwrap();
+    let mut compared = 0;
+    walk(&schema, &schema, &|file| file, &mut compared);
+    assert_eq!(compared, 26);
+}
