@@ -157,7 +157,12 @@ impl Fleet {
     }
 
     pub fn record_reply(&mut self, call: &Call, reply: Result<Report, Silence>, now: Time) {
-        if let Some(pod) = self.tracked(&call.workload).and_then(|tracked| tracked.pod_mut(&call.pod, &call.uid)) {
+        let Some(tracked) = self.workload_index.get(&call.workload).map(|&at| &mut self.workloads[at]) else { return };
+        let consumer = tracked.consumers.first().map(|&at| &mut self.consumers[at]);
+        if let Some(pod) = tracked.pod_mut(&call.pod, &call.uid) {
+            if let (Some(consumer), Ok(report)) = (consumer, &reply) {
+                consumer.hear(pod, report, now);
+            }
             pod.record_reply(call, reply, now);
         }
     }

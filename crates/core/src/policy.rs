@@ -13,6 +13,7 @@ mod pace;
 mod resources;
 mod schedule;
 mod shares;
+mod wait;
 mod work;
 
 pub(crate) use consumer::Consumer;
@@ -159,6 +160,9 @@ fn conclude(consumer: &mut Consumer, tracked: &Tracked) {
     decision.after[Stage::Drain as usize] = decision.desired;
     if decision.desired < granted {
         decision.reasons.push(Reason::Lingering { pods: decision.desired, lingering: tracked.lingering() });
+    }
+    if let Some(goal) = consumer.rule.wait {
+        wait::note_limit(decision, goal);
     }
     if consumer.rule.mode == Mode::Observe {
         decision.reasons.push(Reason::Observing);

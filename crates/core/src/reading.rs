@@ -143,6 +143,8 @@ pub struct Abilities {
     pub celery: bool,
     /// It shows enough for `wait`.
     pub wait: bool,
+    /// It keeps no count of finished tasks, so `wait` needs Celery's own.
+    pub wait_needs_celery: bool,
 }
 
 /// The sources that the operator gave, by name.

@@ -4,9 +4,11 @@
 //! second. Its code is part of the public contract; its sentence is not.
 
 mod text;
+mod wait;
 
 use std::time::Duration;
 
+pub use self::wait::{Estimates, Wait};
 use crate::decision::Stage;
 use crate::rule::AfterTimeout;
 use crate::{Name, Time};
@@ -21,6 +23,7 @@ pub enum Reason {
         queue: Name,
         other_queues: u32,
     },
+    Wait(Wait),
     Share {
         queue: Name,
         part: f64,
@@ -204,6 +207,7 @@ impl Reason {
     fn class(&self) -> (&'static str, Stage) {
         match self {
             Self::Work { .. } => ("demand", Stage::Demand),
+            Self::Wait(wait) => wait.class(),
             Self::Share { .. } => ("share", Stage::Demand),
             Self::Metric { .. } => ("metric", Stage::Demand),
             Self::HotPartitions { .. } => ("hot_partitions", Stage::Demand),

@@ -14,6 +14,8 @@ pub use self::check::{Context, MAX_PODS};
 pub use self::flaw::{Flaw, closest, did_you_mean};
 use crate::Name;
 
+const DEFAULT_DOWN_WINDOW: Duration = Duration::from_secs(60);
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RuleSet {
     pub consumers: Vec<Rule>,
@@ -111,7 +113,18 @@ impl Rule {
     }
 
     pub fn down_window(&self) -> Duration {
-        self.scale_down.window.unwrap_or(Duration::from_secs(60))
+        self.scale_down.window.unwrap_or(match (self.wait, &self.workers) {
+            (None, _) => DEFAULT_DOWN_WINDOW,
+            // A wait goal leaves time to start a pod again, so no lull has to be ridden out. The window only outlasts
+            // one round of questions to the workers, or else the lag of a broker's count of running tasks.
+            (Some(_), Some(_)) => Duration::from_secs(1),
+            (Some(_), None) => Duration::from_secs(10),
+        })
+    }
+
+    /// How often a brake gives up a pod. The short window of `wait` would not let its reading recover.
+    pub fn shed_period(&self) -> Duration {
+        self.scale_down.window.unwrap_or(DEFAULT_DOWN_WINDOW)
     }
 }
 

@@ -48,6 +48,7 @@ fn check(url: &Address) -> Result<Abilities, String> {
         groups: layout == Layout::Stream,
         celery: layout == Layout::Celery,
         wait: layout != Layout::List,
+        wait_needs_celery: layout == Layout::Celery,
         queries: false,
     })
 }

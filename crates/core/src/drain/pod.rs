@@ -19,6 +19,8 @@ const START_UP_GRACE: Duration = Duration::from_secs(30);
 #[derive(Debug)]
 pub struct TrackedPod {
     pub pod: Pod,
+    /// Known only of a pod that was seen to appear.
+    pub start: Option<Start>,
     pub(super) heard: Option<Heard>,
     /// Why the last call brought no report, and since when none has.
     silence: Option<(Name, Time)>,
@@ -42,6 +44,14 @@ pub struct TrackedPod {
     pub(super) in_doubt_until: Time,
 }
 
+/// When a pod appeared. For each later step, when that was noticed and how long after the appearance it came.
+#[derive(Clone, Copy, Debug)]
+pub struct Start {
+    pub seen: Time,
+    pub ready: Option<(Time, Duration)>,
+    pub answered: Option<(Time, Duration)>,
+}
+
 #[derive(Debug)]
 pub(super) struct Heard {
     pub report: Report,
@@ -60,9 +70,10 @@ pub(super) enum Purpose {
 }
 
 impl TrackedPod {
-    pub(super) fn new(pod: Pod, now: Time) -> Self {
+    pub(super) fn new(pod: Pod, appeared: bool, now: Time) -> Self {
         let inherited = pod.notes.fence.is_some() || pod.notes.leaving;
         Self {
+            start: appeared.then_some(Start { seen: now, ready: None, answered: None }),
             pod,
             heard: None,
             silence: None,
@@ -86,6 +97,9 @@ impl TrackedPod {
             (self.heard, self.silence, self.last_call) = (None, None, None);
             (self.container_seen, self.restored) = (now, false);
         }
+        if let Some(start) = self.start.as_mut().filter(|_| pod.stage == Stage::Ready) {
+            start.ready.get_or_insert((now, now.since(start.seen)));
+        }
         self.pod = pod;
     }
 
@@ -107,6 +121,11 @@ impl TrackedPod {
                 return;
             }
         };
+        if let Some(start) = self.start.as_mut().filter(|start| start.answered.is_none()) {
+            // A task that it already runs shows that it was up before it was asked.
+            let up_for = report.ages.iter().max().copied().unwrap_or_default();
+            start.answered = Some((now, now.since(start.seen).saturating_sub(up_for)));
+        }
         let takes_all = |record: &FenceRecord| {
             record.subscriptions.iter().all(|wanted| report.intake.iter().any(|has| has.is_same_queue(wanted)))
         };
@@ -135,6 +154,11 @@ impl TrackedPod {
     /// The last report of this container, however old.
     pub fn report(&self) -> Option<&Report> {
         self.heard.as_ref().map(|heard| &heard.report)
+    }
+
+    /// That report, and when it came.
+    pub fn last_heard(&self) -> Option<(&Report, Time)> {
+        self.heard.as_ref().map(|heard| (&heard.report, heard.at))
     }
 
     /// The report that answered the last call.

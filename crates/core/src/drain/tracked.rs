@@ -66,9 +66,9 @@ impl Tracked {
         };
         let lowered = workload.scale_in.is_some_and(|count| workload.replicas <= count);
         self.lowered_since = lowered.then(|| self.lowered_since.unwrap_or(now));
+        self.replace_pods(pods, now);
         self.invisible = None;
         self.last_seen = Some(workload);
-        self.replace_pods(pods, now);
     }
 
     fn replace_pods(&mut self, mut pods: Vec<Pod>, now: Time) {
@@ -81,7 +81,7 @@ impl Tracked {
             self.terminating_pods += u32::from(pod.terminating && pod.container.is_some());
             while before.next_if(|old| old.pod.uid != pod.uid && old.pod.name <= pod.name).is_some() {}
             let Some(mut known) = before.next_if(|old| old.pod.uid == pod.uid) else {
-                self.pods.push(TrackedPod::new(pod, now));
+                self.pods.push(TrackedPod::new(pod, self.visible().is_some(), now));
                 continue;
             };
             let went = pod.terminating && !known.pod.terminating && known.runs();

@@ -44,7 +44,7 @@ impl Memory {
     }
 
     fn shed(&mut self, pass: &mut Pass<'_>) -> u32 {
-        let period = pass.rule.down_window().max(LEAST_BETWEEN_SHEDS);
+        let period = pass.rule.shed_period().max(LEAST_BETWEEN_SHEDS);
         let one_fewer = pass.current.saturating_sub(1);
         let (at, left) = match self.shed {
             // The period runs from when the pod really went, which a drain may put off.

@@ -7,12 +7,13 @@ use super::bounds::Bounds;
 use super::budgets::Claim;
 use super::work::Tally;
 use super::{brakes, demand, pace, schedule, work};
-use crate::drain::Goal;
+use crate::drain::{Goal, TrackedPod};
 use crate::fleet::Settings;
 use crate::fleet::links::Links;
 use crate::rule::{Measure, Target, Workers};
+use crate::worker::Report;
 use crate::workload::WorkloadId;
-use crate::{ConsumerId, Decision, Name, Rule};
+use crate::{ConsumerId, Decision, Name, Rule, Time};
 
 /// How often workers are asked. Early acks hide running tasks from the broker, so while there is work only the workers
 /// can say when it ends. At rest the broker shows the first task that finds no free worker, which is soon enough,
@@ -83,6 +84,15 @@ impl Consumer {
             bounds: Bounds::default(),
             tally: Tally::default(),
             claim: Claim::default(),
+        }
+    }
+
+    /// Lets `wait` learn from a report, before it replaces the pod's last one.
+    pub fn hear(&mut self, pod: &TrackedPod, report: &Report, now: Time) {
+        if let (Some(goal), Some(wait), Some((before, at))) =
+            (self.rule.wait, &mut self.memory.demand.wait, pod.last_heard())
+        {
+            wait.hear(before, report, now.since(at), goal);
         }
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::work::Tally;
-use super::{Pass, metrics};
+use super::{Pass, metrics, wait};
 use crate::drain::Tracked;
 use crate::fleet::links::Links;
 use crate::rule::QueueSelector;
@@ -17,6 +17,8 @@ pub struct Memory {
     blind_since: Option<Time>,
     unconfirmed_since: Option<Time>,
     levels: metrics::Anchor,
+    /// Boxed, since most rules have thresholds.
+    pub wait: Option<Box<wait::Memory>>,
 }
 
 pub struct Demand {
@@ -27,7 +29,7 @@ pub struct Demand {
 }
 
 pub fn ask(pass: &mut Pass<'_>, tally: &Tally, links: &Links, tracked: &Tracked, memory: &mut Memory) -> Demand {
-    let for_queues = for_queues(pass, tally);
+    let for_queues = for_queues(pass, tally, tracked, memory);
     let for_queues = that_can_help(pass, tally, for_queues, &mut memory.unconfirmed_since);
     let for_metrics = metrics::ask(pass, &links.metric_gauges, tracked, &mut memory.levels);
     let known_pods = for_queues.max(for_metrics.pods);
@@ -52,7 +54,7 @@ pub fn ask(pass: &mut Pass<'_>, tally: &Tally, links: &Links, tracked: &Tracked,
     Demand { pods, known_pods, whole }
 }
 
-fn for_queues(pass: &mut Pass<'_>, tally: &Tally) -> u32 {
+fn for_queues(pass: &mut Pass<'_>, tally: &Tally, tracked: &Tracked, memory: &mut Memory) -> u32 {
     let Some(first) = pass.rule.queues.first() else { return 0 };
     if pass.current == 0 && tally.work > 0.0 && tally.work <= pass.rule.activate_above {
         return pass.because(0, Reason::BelowActivation { work: tally.work });
@@ -63,6 +65,10 @@ fn for_queues(pass: &mut Pass<'_>, tally: &Tally) -> u32 {
         None if tally.blind => return 0,
         None => listed,
     };
+    if let Some(goal) = pass.rule.wait {
+        return memory.wait.get_or_insert_default().ask(pass, tally, tracked, goal);
+    }
+    memory.wait = None;
     // A blocked pod serves no waiting message, so those need pods beside it.
     let per_message = if tally.work > 0.0 { tally.pods / tally.work } else { 0.0 };
     let beside_blocked = tally.workers.blocked.saturating_add(pass.round(tally.waiting * per_message));

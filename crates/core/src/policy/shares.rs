@@ -59,13 +59,16 @@ fn prepare(consumer: &mut Consumer, queues: &mut [Queue], world: &World<'_>, ala
     }
 }
 
-fn threshold(entry: &QueueRule) -> f64 {
-    entry.threshold.unwrap_or(1.0)
+fn threshold(consumer: &Consumer, entry: &QueueRule) -> f64 {
+    entry.threshold.unwrap_or_else(|| consumer.memory.demand.wait.as_ref().map_or(1.0, |wait| wait.work_per_pod()))
 }
 
 fn add(consumer: &mut Consumer, listing: Listing, queue: &Queue, depth: &Depth, work: Work) {
+    let pods = work.total / threshold(consumer, &consumer.rule.queues[listing.entry]);
     let tally = &mut consumer.tally;
-    let pods = work.total / threshold(&consumer.rule.queues[listing.entry]);
+    if consumer.rule.wait.is_some() {
+        tally.flow.add(depth, work::of(queue, depth).total);
+    }
     tally.queues_read += 1;
     tally.work += work.total;
     tally.waiting += work.waiting;
@@ -139,7 +142,7 @@ fn taker(consumer: &Consumer, listing: &Listing, world: &World<'_>) -> Taker {
     let can_grow = consumer.bounds.paused.is_none() && world.workloads[consumer.workload].visible().is_some();
     let taken = if consumer.rule.combine == Combine::Sum { consumer.tally.pods } else { 0.0 };
     let pods = if can_grow { (f64::from(consumer.bounds.max) - taken).max(0.0) } else { 0.0 };
-    Taker { share: entry.share, room: pods * threshold(entry) }
+    Taker { share: entry.share, room: pods * threshold(consumer, entry) }
 }
 
 /// Splits `work` by share, up to each taker's room. What nobody has room for is split by share too, so that each

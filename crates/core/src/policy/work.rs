@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Consumer;
+use super::wait::Flow;
 use crate::drain::Tracked;
 use crate::fleet::links::Queue;
 use crate::reading::{Depth, InFlight, Partitions};
@@ -36,6 +37,8 @@ pub struct Tally {
     pub partial: bool,
     pub keep_one: Option<KeepOne>,
     pub workers: Heard,
+    /// Filled in only under `wait`.
+    pub flow: Flow,
 }
 
 /// What one consumer's workers said.

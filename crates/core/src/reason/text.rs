@@ -16,6 +16,7 @@ impl Display for Reason {
                 }
                 Ok(())
             }
+            Self::Wait(wait) => wait.fmt(f),
             Self::Share { queue, part, work } => {
                 write!(f, "its share of {queue} is {} of {}", Number(*part), Number(*work))
             }

@@ -22,6 +22,9 @@ pub(super) fn flaws(rule: &Rule, catalog: &Catalog) -> Vec<Flaw> {
         if rule.wait.is_some() && !can.wait {
             flaw("wait".to_owned(), "does not show how fast tasks finish", "give the queues thresholds instead");
         }
+        if rule.wait.is_some() && can.wait_needs_celery && !matches!(rule.workers, Some(Workers::Celery { .. })) {
+            flaw("wait".to_owned(), "does not count finished tasks", "add `workers: celery`, whose workers do");
+        }
     }
     let metrics = rule.metrics.iter().enumerate().filter_map(|(index, metric)| match &metric.measure {
         Measure::Query { query, .. } => Some((format!("metrics[{index}].source"), query)),

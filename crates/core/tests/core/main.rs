@@ -9,3 +9,4 @@ mod model;
 mod properties;
 mod scale_in;
 mod story;
+mod wait;
