@@ -10,6 +10,7 @@ mod plan;
 mod release;
 mod run;
 mod set;
+mod simulate;
 mod status;
 mod validate;
 
@@ -39,6 +40,8 @@ pub enum Command {
     Delete(delete::Args),
     /// Hand workloads back when no controller runs: lift fences, remove annotations, wake what is at zero
     Release(release::Args),
+    /// Replay a trace of tasks under some rules, and see their waits and cost beside the HPA's and KEDA's
+    Simulate(simulate::Args),
     /// Print a completion script for your shell
     Completions(completions::Args),
 }
@@ -57,6 +60,7 @@ impl Command {
             Self::Set(args) => args.run().await,
             Self::Delete(args) => args.run().await,
             Self::Release(args) => args.run().await,
+            Self::Simulate(args) => args.run(),
             Self::Completions(args) => args.run(),
         }
     }

@@ -2,4 +2,5 @@
 #![allow(clippy::unwrap_used, reason = "test fixtures fail by panicking")]
 
 mod metrics_api;
+mod simulate;
 mod understanding;

@@ -1,0 +1,131 @@
+//! The pods as the API server shows them, and as their Celery workers answer.
+
+use std::sync::Arc;
+
+use tidegate_core::Name;
+use tidegate_core::action::{Change, Write};
+use tidegate_core::rule::Target;
+use tidegate_core::worker::{Call, Report, Request, Silence, Subscription};
+use tidegate_core::workload::{Pod, Stage, Workload, WorkloadId};
+
+use crate::Scenario;
+use crate::clock;
+use crate::world::{Phase, World};
+
+pub struct Cluster {
+    /// Sorted, each with its deployment.
+    ids: Vec<(WorkloadId, usize)>,
+    deployments: Vec<Deployment>,
+    /// At the same places as the world's pods, each with the serial of the pod that it shows.
+    pods: Vec<(u64, Pod)>,
+    queue_names: Vec<Name>,
+    no_intake: Arc<[Subscription]>,
+    versions: u64,
+}
+
+struct Deployment {
+    id: WorkloadId,
+    workload: Workload,
+    intake: Arc<[Subscription]>,
+    reads_several_queues: bool,
+}
+
+impl Cluster {
+    pub fn new(scenario: &Scenario, namespace: &Name) -> Self {
+        let deployments = scenario.rules.consumers.iter().zip(&scenario.intakes).map(|(rule, intakes)| {
+            let target = Target::deployment(rule.name.clone());
+            Deployment {
+                id: WorkloadId { namespace: rule.id(namespace).namespace, target },
+                workload: Workload::default(),
+                intake: [Subscription::whole_pod()].into(),
+                reads_several_queues: intakes.len() > 1,
+            }
+        });
+        let deployments: Vec<_> = deployments.collect();
+        let mut ids: Vec<_> = deployments.iter().map(|deployment| deployment.id.clone()).zip(0..).collect();
+        ids.sort_unstable();
+        let queue_names = scenario.queues.clone();
+        Self { ids, deployments, pods: Vec::new(), queue_names, no_intake: Arc::new([]), versions: 0 }
+    }
+
+    pub fn watch(&mut self, world: &World, index: usize) -> (&WorkloadId, (Workload, Vec<Pod>)) {
+        self.pods.resize_with(world.pods.len(), Default::default);
+        let pods = world.deployments[index].pods.iter().map(|&place| {
+            let (pod, (serial, shown)) = (&world.pods[place], &mut self.pods[place]);
+            if std::mem::replace(serial, pod.serial) != pod.serial {
+                // Names sort by age, and uids lead back to the pod.
+                let name: Name = format!("{:012}", pod.serial).into();
+                *shown = Pod { uid: format!("{place} {name}").into(), version: name.clone(), name, ..Pod::default() };
+            }
+            if pod.phase == Phase::Ready && shown.container.is_none() {
+                (shown.stage, shown.container) = (Stage::Ready, Some(shown.name.clone()));
+            }
+            shown.terminating = pod.phase == Phase::Terminating;
+            shown.clone()
+        });
+        let pods = pods.collect();
+        let deployment = &mut self.deployments[index];
+        deployment.workload.replicas = world.deployments[index].replicas;
+        (&deployment.id, (deployment.workload.clone(), pods))
+    }
+
+    /// Returns whether the object was still there.
+    pub fn write(&mut self, world: &mut World, write: &Write) -> bool {
+        let Ok(at) = self.ids.binary_search_by(|(id, _)| id.cmp(&write.workload)) else { return false };
+        let index = self.ids[at].1;
+        world.changed_deployments.insert(index);
+        self.versions += 1;
+        let version = self.versions.to_string().into();
+        match &write.change {
+            Change::Annotate { uid, notes, .. } => {
+                let Some(place) = self.place(world, uid) else { return false };
+                world.pods[place].leaving = notes.leaving;
+                (self.pods[place].1.notes, self.pods[place].1.version) = (notes.clone(), version);
+                return true;
+            }
+            Change::RecordScaleIn(count) => self.deployments[index].workload.scale_in = *count,
+            Change::Scale { to, order_by: None, .. } => world.scale(index, *to),
+            // The broker's figures for each connection are seconds old: a task that began since then does not show.
+            Change::Scale { to, .. } => {
+                let seen_at =
+                    clock::next_beat(world.now, super::source::COUNTER_PERIOD) - super::source::COUNTER_PERIOD;
+                world.scale_by_cost(index, *to, |pod| {
+                    pod.runs.iter().filter(|run| run.started_at <= seen_at).count() as i64
+                });
+            }
+        }
+        self.deployments[index].workload.version = version;
+        true
+    }
+
+    pub fn call(&self, world: &mut World, call: &Call) -> Result<Report, Silence> {
+        let place = self.place(world, &call.uid).filter(|&place| world.pods[place].phase == Phase::Ready);
+        let place = place.ok_or_else(|| Silence("no worker answered".into()))?;
+        match call.request {
+            Request::Inspect => {}
+            Request::Fence(_) => world.set_fence(place, true),
+            Request::Unfence(_) => world.set_fence(place, false),
+        }
+        let pod = &world.pods[place];
+        let deployment = &self.deployments[pod.deployment];
+        let by_queue = pod.runs.iter().filter(|_| deployment.reads_several_queues);
+        Ok(Report {
+            intake: if pod.fenced { &self.no_intake } else { &deployment.intake }.clone(),
+            running: pod.runs.len() as u32,
+            by_queue: by_queue.map(|run| (self.queue_names[run.queue].clone(), 1)).collect(),
+            ages: pod.runs.iter().map(|run| clock::duration(world.now - run.started_at)).collect(),
+            slots: Some(world.deployments[pod.deployment].slots as u32),
+            started: Some(pod.started_tasks),
+            held: 0,
+            deferred: 0,
+            next_due: None,
+        })
+    }
+
+    fn place(&self, world: &World, uid: &Name) -> Option<usize> {
+        let digits = uid.bytes().take_while(u8::is_ascii_digit);
+        let place = digits.fold(0, |place, digit| place * 10 + usize::from(digit - b'0'));
+        let (serial, shown) = self.pods.get(place)?;
+        (shown.uid == *uid && world.pods[place].serial == *serial).then_some(place)
+    }
+}

@@ -1,0 +1,61 @@
+//! `fixed` and `--tune`.
+
+use std::time::Duration;
+
+use tidegate_sim::{Policy, Request, Trace};
+
+use crate::scene::{compare, exponential, generated, jobs, one, only, pods, replay, rules};
+
+fn bursts() -> Trace {
+    generated(600, |random, task| (if task % 60 == 0 { 400.0 } else { 0.5 }, exponential(random, 4.0)))
+}
+
+#[test]
+fn fixed_is_the_smallest_fleet_that_meets_the_goal() {
+    // The 95th of 100 tasks must be in the fourth round.
+    let rules = one("min: 0, max: 400, wait: 30s, queues: [{name: jobs}]");
+    let comparison = compare(rules, &jobs([(0.0, 10.0); 100]), pods(10, 1), &only(Policy::Fixed));
+    assert_eq!(comparison.outcomes[0].settings, ["24 pods"]);
+}
+
+#[test]
+fn a_goal_that_no_fleet_within_max_meets_is_noted() {
+    let rules = one("min: 0, max: 3, wait: 30s, queues: [{name: jobs}]");
+    let comparison = compare(rules, &jobs([(0.0, 10.0); 100]), pods(10, 1), &only(Policy::Fixed));
+    assert_eq!(comparison.outcomes[0].settings, ["3 pods"]);
+    assert!(comparison.notes[0].contains("no setting keeps the p95 wait of worker within 30.0s"));
+}
+
+#[test]
+fn tuning_meets_the_goal_with_fewer_pod_hours_under_every_policy() {
+    let wasteful = || one("min: 0, max: 100, queues: [{name: jobs, threshold: 0.5}]");
+    for policy in [Policy::Tidegate, Policy::Hpa, Policy::Keda] {
+        let request = Request { tune: true, goal: Some(Duration::from_secs(45)), ..only(policy) };
+        let tuned = compare(wasteful(), &bursts(), pods(10, 1), &request).outcomes.remove(0).replay.total;
+        assert!(tuned.waits.percentile(95) <= 45.0);
+        assert!(tuned.pod_hours < replay(policy, wasteful(), &bursts(), pods(10, 1)).pod_hours / 3.0);
+    }
+}
+
+#[test]
+fn the_printed_rules_give_the_figures_shown_and_keep_all_else() {
+    let written = rules(
+        "consumers:
+  - {name: web, min: 1, max: 5, metrics: [{name: cpu, cpu_percent: 70}]}
+  - name: worker
+    min: 0
+    max: 100
+    wait: 40s
+    workers: {http: {port: 8080}}
+    queues: [{name: jobs, source: broker}]
+    brakes: [{name: lag, source: db, query: lag, hold_above: 30}]",
+    );
+    let request = Request { tune: true, ..only(Policy::Tidegate) };
+    let comparison = compare(written.clone(), &bursts(), pods(10, 1), &request);
+    let tuned = rules(&tidegate_formats::print::yaml(comparison.tuned.as_ref().unwrap()));
+    assert_eq!(tuned.consumers[0], written.consumers[0]);
+    assert_eq!(tuned.consumers[1].brakes, written.consumers[1].brakes);
+    assert_eq!(tuned.consumers[1].workers, written.consumers[1].workers);
+    assert_eq!(replay(Policy::Tidegate, tuned, &bursts(), pods(10, 1)), comparison.outcomes[0].replay.total);
+    assert_eq!(comparison.notes.len(), 2, "{:?}", comparison.notes);
+}
