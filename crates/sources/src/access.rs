@@ -87,7 +87,7 @@ impl Access {
             match tokio::time::timeout(HEAD_START, attempts.next()).await {
                 Ok(Some(Ok(connection))) => return Ok(connection),
                 Ok(Some(Err(failure))) => causes.push(with_causes(&*failure)),
-                Ok(None) => return Err(causes.join("; ").into()),
+                Ok(None) => return Err(causes.join(", and ").into()),
                 Err(_still_trying) => {}
             }
         }

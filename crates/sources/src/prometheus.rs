@@ -20,7 +20,7 @@ use tokio::sync::Semaphore;
 use self::reply::Series;
 use self::template::{Batch, Template};
 use crate::http::{Http, HttpError};
-use crate::{Access, Address, Failure, Kind, Source};
+use crate::{Access, Address, Advice, Failure, Kind, Source};
 
 pub(crate) const KIND: Kind = Kind {
     name: "prometheus",
@@ -93,6 +93,11 @@ impl Source for Prometheus {
             Ok(readings)
         }
         .boxed()
+    }
+
+    /// Opening makes no request, so this is what shows whether the server is there.
+    fn advise<'a>(&'a self, _probes: &'a [Probe]) -> BoxFuture<'a, Result<Vec<Advice>, Failure>> {
+        async { Ok(self.query("1").await.map(|_| Vec::new())?) }.boxed()
     }
 }
 

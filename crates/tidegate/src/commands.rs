@@ -3,6 +3,7 @@
 mod apply;
 mod completions;
 mod delete;
+mod doctor;
 mod explain;
 mod get;
 mod history;
@@ -42,6 +43,8 @@ pub enum Command {
     Release(release::Args),
     /// Replay a trace of tasks under some rules, and see their waits and cost beside the HPA's and KEDA's
     Simulate(simulate::Args),
+    /// Check sources, permissions, targets and worker settings, and say how to mend each finding
+    Doctor(doctor::Args),
     /// Print a completion script for your shell
     Completions(completions::Args),
 }
@@ -61,6 +64,7 @@ impl Command {
             Self::Delete(args) => args.run().await,
             Self::Release(args) => args.run().await,
             Self::Simulate(args) => args.run(),
+            Self::Doctor(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use tidegate_cluster::{Cluster, Leadership, Update};
-use tidegate_core::{Fleet, RuleSet, Time};
+use tidegate_core::{Fleet, Name, RuleSet, Time};
 use tidegate_store::Snapshot;
 use tidegate_workers::Caller;
 
@@ -22,7 +22,7 @@ pub async fn survey(setup: &Setup, rules: &Snapshot) -> anyhow::Result<(Fleet, T
     let mut fleet = Fleet::new(setup.settings.clone());
     fleet.set_rules(RuleSet::clone(&rules.rules));
     let (sweeps, updates) =
-        tokio::join!(tidegate_sources::read_once(&setup.sources, fleet.probes()), look(setup, &fleet));
+        tokio::join!(tidegate_sources::read_once(&setup.sources, fleet.probes()), look(&setup.cluster, &setup.context.namespaces, &fleet));
     // It is all taken as of one moment, so that a slow source does not make a quick one stale.
     let now = Clock::start().now();
     sweeps.into_iter().for_each(|sweep| fleet.record_sweep(sweep, now));
@@ -46,9 +46,9 @@ pub async fn reach(cluster: &Cluster) -> anyhow::Result<()> {
 }
 
 /// Watches until every workload has been reported.
-async fn look(setup: &Setup, fleet: &Fleet) -> anyhow::Result<Vec<Update>> {
-    reach(&setup.cluster).await?;
-    let mut watch = setup.cluster.watch(&setup.context.namespaces);
+pub async fn look(cluster: &Cluster, allowed: &[Name], fleet: &Fleet) -> anyhow::Result<Vec<Update>> {
+    reach(cluster).await?;
+    let mut watch = cluster.watch(allowed);
     watch.want(fleet.workloads().map(|(id, needs_usage)| (id.clone(), needs_usage)));
     let mut unseen: HashSet<_> = fleet.workloads().map(|(id, _)| id).collect();
     let mut unsampled: HashSet<_> =

@@ -1,0 +1,78 @@
+//! The servers, and the fleet on them.
+
+use futures::{StreamExt, stream};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::PostParams;
+use serde_json::{Value, json};
+use tidegate_lab::{Cluster, ClusterOptions, Controller, Namespace, RabbitMq, Tidegate, Vhost, Workload, eventually_eq};
+
+pub const MAX_PODS: i32 = 20;
+const CREATES_AT_ONCE: usize = 32;
+
+pub struct Stage {
+    pub consumers: u32,
+    pub rabbit: RabbitMq,
+    pub vhost: Vhost,
+    pub namespace: Namespace,
+    tidegate: Tidegate,
+    _cluster: Cluster,
+}
+
+/// Of a consumer, its queue and its Deployment.
+pub fn name(number: u32) -> String {
+    format!("consumer-{number}")
+}
+
+impl Stage {
+    pub async fn set_up(consumers: u32) -> Self {
+        let options = ClusterOptions { api_only: true, ..ClusterOptions::default() };
+        let (cluster, rabbit) = tokio::join!(Cluster::start_with(options), RabbitMq::start());
+        let (namespace, vhost) = (cluster.namespace().await, rabbit.vhost().await);
+        let binary = std::env::var_os("TIDEGATE_LAB_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tidegate").into());
+        let arguments = ["--rules", "rules.yaml", "--source", &vhost.url(), "--leader-elect"];
+        let tidegate = Tidegate::new(binary).namespace(&namespace).args(arguments);
+        let rule = |name| format!("- {{name: {name}, min: 1, max: {MAX_PODS}, queues: [{{name: {name}, threshold: 1}}]}}\n");
+        tidegate.write("rules.yaml", format!("consumers:\n{}", (0..consumers).map(name).map(rule).collect::<String>()));
+        let stage = Self { consumers, rabbit, vhost, namespace, tidegate, _cluster: cluster };
+        tokio::join!(stage.vhost.declare_all((0..consumers).map(name)), stage.add_workloads("consumer", consumers));
+        stage
+    }
+
+    /// Creates Deployments called `{prefix}-0` and so on, and the pod that each one's controller would.
+    pub async fn add_workloads(&self, prefix: &str, count: u32) {
+        let (deployments, pods) = (&self.namespace.api::<Deployment>(), &self.namespace.api::<Pod>());
+        let create = |number| async move {
+            let name = format!("{prefix}-{number}");
+            let manifest = Workload::new(&name).pending().manifest();
+            let pod = serde_json::from_value(pod_of(&name, &manifest)).expect("a pod");
+            let deployment = serde_json::from_value(manifest).expect("a Deployment");
+            deployments.create(&PostParams::default(), &deployment).await.expect("create a Deployment");
+            pods.create(&PostParams::default(), &pod).await.expect("create a pod");
+        };
+        stream::iter(0..count).for_each_concurrent(CREATES_AT_ONCE, create).await;
+    }
+
+    /// Returns once it leads, and knows every consumer's queue and pod.
+    pub async fn start_tidegate(&self) -> Controller {
+        let controller = self.tidegate.run().await;
+        let last = format!("/api/v1/consumers/{}/{}", self.namespace.name(), name(self.consumers - 1));
+        controller.wait_until_ready().await;
+        eventually_eq("the last consumer to be known, with its pod", (Some(true), Some(1)), async || {
+            let consumer: Value = serde_json::from_str(&controller.get(&last).await).expect("JSON");
+            (consumer["known"].as_bool(), consumer["pods"].as_array().map(Vec::len))
+        })
+        .await;
+        controller
+    }
+}
+
+fn pod_of(name: &str, deployment: &Value) -> Value {
+    let mut pod = deployment["spec"]["template"].clone();
+    let replica_set = format!("{name}-5d8f7c9b64");
+    pod["metadata"]["name"] = format!("{replica_set}-x7k2p").into();
+    pod["metadata"]["labels"]["pod-template-hash"] = "5d8f7c9b64".into();
+    pod["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": replica_set, "uid": replica_set, "controller": true}]);
+    pod
+}

@@ -1,0 +1,93 @@
+//! Whether the cluster lets us scale each workload, and whether anything else scales it too.
+
+use std::collections::{BTreeMap, HashMap};
+
+use futures::{StreamExt, stream};
+use tidegate_cluster::{Cluster, Permission, PodTemplate, Update};
+use tidegate_core::fleet::{ConsumerView, Fleet};
+use tidegate_core::workload::{Workload, WorkloadId};
+use tidegate_core::{Name, Reason, Time};
+
+use super::findings::{Findings, Issue, Severity};
+use crate::args::cluster::ClusterArgs;
+use crate::{effects, survey};
+
+const REQUESTS_AT_ONCE: usize = 8;
+
+pub type Templates = HashMap<WorkloadId, PodTemplate>;
+
+/// Checks the permissions, and shows the fleet its workloads and pods. Fails if the cluster cannot be asked at all.
+pub async fn visit(
+    args: &ClusterArgs,
+    allowed: &[Name],
+    lease: Option<&str>,
+    fleet: &mut Fleet,
+    now: Time,
+    findings: &mut Findings,
+) -> anyhow::Result<Templates> {
+    let cluster = args.connect().await?;
+    for update in survey::look(&cluster, allowed, fleet).await? {
+        if let Update::Workload(id, Ok((workload, _))) = &update
+            && let Some((consumer, issue)) = fleet.consumer_of(id).zip(other_writer(workload))
+        {
+            findings.add(format!("consumer {}", consumer.id), issue);
+        }
+        effects::record_update(update, fleet, now);
+    }
+    let wanted: Vec<_> = fleet.workloads().map(|(id, needs_usage)| (id.clone(), needs_usage)).collect();
+    for (namespace, issue) in permissions(cluster.missing_permissions(&wanted, lease).await?) {
+        findings.add(format!("namespace {namespace}"), issue);
+    }
+    Ok(templates(&cluster, fleet).await)
+}
+
+/// One issue for each rule that a Role lacks.
+fn permissions(missing: Vec<Permission>) -> impl Iterator<Item = (Name, Issue)> {
+    let mut rules = BTreeMap::<_, Vec<_>>::new();
+    for Permission { namespace, group, resource, verb, purpose, .. } in missing {
+        rules.entry((namespace, group, resource, purpose)).or_default().push(verb);
+    }
+    rules.into_iter().map(|((namespace, group, resource, purpose), verbs)| {
+        let scales_without = ["events", "horizontalpodautoscalers", "scaledobjects"].contains(&&*resource);
+        let issue = Issue::new(
+            if scales_without { Severity::Warning } else { Severity::Error },
+            "permission",
+            format!("these credentials may not {} {resource}, which is needed {purpose}", verbs.join(" or ")),
+            format!("add to their Role: {{apiGroups: [{group:?}], resources: [{resource}], verbs: [{}]}}", verbs.join(", ")),
+        );
+        (namespace, issue)
+    })
+}
+
+/// Only the tools that put a manifest's count back by themselves.
+fn other_writer(workload: &Workload) -> Option<Issue> {
+    let reconcilers = ["argocd", "kustomize-controller", "helm-controller"];
+    let writer = workload.other_writer.as_ref().filter(|writer| reconcilers.iter().any(|name| writer.contains(name)))?;
+    Some(Issue::warning(
+        "other_writer",
+        format!("{writer} sets its `replicas`, and would undo every change"),
+        "take `replicas` out of the manifest once Tidegate has scaled it, or have the tool ignore that field",
+    ))
+}
+
+async fn templates(cluster: &Cluster, fleet: &Fleet) -> Templates {
+    let visible = fleet.consumers().filter(|consumer| consumer.visible).map(|consumer| consumer.workload.clone());
+    // A template that cannot be read is a missing permission, which is reported already.
+    let requests = visible.map(|id| async { cluster.template(&id).await.ok().flatten().map(|template| (id, template)) });
+    let templates: Vec<_> = stream::iter(requests).buffer_unordered(REQUESTS_AT_ONCE).collect().await;
+    templates.into_iter().flatten().collect()
+}
+
+pub fn judge(consumer: ConsumerView<'_>) -> Vec<Issue> {
+    let issues = consumer.decision.reasons.iter().filter_map(|reason| match reason {
+        Reason::NoWorkload { cause } => Some(Issue::explained(Severity::Error, "target", cause, "check the rule's target")),
+        Reason::Rival { rival } => Some(Issue::warning(
+            "rival",
+            format!("it is only observed, because {rival} targets the same workload"),
+            format!("remove {rival} when Tidegate is to take over"),
+        )),
+        Reason::Paused { .. } => Some(Issue::note("paused", "it is paused", "`tidegate resume NAME` ends the pause")),
+        _ => None,
+    });
+    issues.collect()
+}

@@ -1,0 +1,98 @@
+//! Asks a few pods of each consumer what they do, and how they are set up.
+
+use std::collections::HashMap;
+
+use futures::{StreamExt, stream};
+use tidegate_core::fleet::{ConsumerView, Fleet};
+use tidegate_core::rule::{QueueSelector, Workers};
+use tidegate_core::worker::{Call, Report, Request, Silence};
+use tidegate_core::workload::WorkloadId;
+use tidegate_core::{Action, Time};
+use tidegate_sources::Config;
+use tidegate_workers::{Caller, CelerySettings};
+
+use super::findings::{Issue, Severity};
+use super::tuning;
+
+/// The pods of a workload share their settings. Several are asked in case one is busy or starting.
+const PODS_PER_WORKLOAD: usize = 3;
+const CALLS_AT_ONCE: usize = 64;
+
+pub struct Answer {
+    call: Call,
+    report: Result<Report, Silence>,
+    settings: Vec<CelerySettings>,
+}
+
+pub async fn ask(config: &Config, fleet: &mut Fleet, now: Time) -> HashMap<WorkloadId, Vec<Answer>> {
+    let caller = &Caller::new(config);
+    let mut asked = HashMap::<_, usize>::new();
+    let calls = fleet.decide(now).actions.into_iter().filter_map(|action| {
+        let Action::Call(call) = action else { return None };
+        let count = asked.entry(call.workload.clone()).and_modify(|count| *count += 1).or_insert(1);
+        (*count <= PODS_PER_WORKLOAD).then_some(Call { request: Request::Inspect, ..call })
+    });
+    let answers = calls.map(|call| async move {
+        let report = caller.call(call.clone()).await;
+        let settings = if report.is_ok() { caller.settings(&call).await.unwrap_or_default() } else { Vec::new() };
+        Answer { call, report, settings }
+    });
+    let mut by_workload = HashMap::<_, Vec<_>>::new();
+    for answer in stream::iter(answers).buffered(CALLS_AT_ONCE).collect::<Vec<_>>().await {
+        fleet.record_reply(&answer.call, answer.report.clone(), now);
+        by_workload.entry(answer.call.workload.clone()).or_default().push(answer);
+    }
+    by_workload
+}
+
+pub fn judge(consumer: ConsumerView<'_>, answers: &[Answer], config: &Config) -> Vec<Issue> {
+    let mut issues = Vec::new();
+    if consumer.visible && consumer.rule.workers.is_some() && answers.is_empty() {
+        issues.push(Issue::note("no_pods", "no pod runs, so its workers were not checked", "run this again while one does"));
+    }
+    for Answer { call, report, settings } in answers {
+        match (report, &*call.workers) {
+            (Err(Silence(cause)), _) => {
+                let message = format!("pod {} cannot be asked, so scale-in will not remove it: {cause}", call.pod);
+                let fix = "check that its worker is up and uses this source, or that its drain URL can be reached from here";
+                issues.push(Issue::explained(Severity::Warning, "worker_silent", &message, fix));
+            }
+            (Ok(report), Workers::Celery { source, .. }) => {
+                let broker = source.as_ref().and_then(|source| config.source(source)).map_or("", |source| source.kind());
+                issues.extend(settings.iter().flat_map(|settings| tuning::of_worker(settings, broker, &holdings(answers))));
+                issues.extend(wrong_queues(consumer, report));
+            }
+            (Ok(_), Workers::Http { .. }) => {}
+        }
+    }
+    issues
+}
+
+/// What the asked pods hold together, so that they give one finding and not one each.
+fn holdings(answers: &[Answer]) -> Report {
+    answers.iter().filter_map(|answer| answer.report.as_ref().ok()).fold(Report::default(), |mut all, report| {
+        all.held = all.held.saturating_add(report.held);
+        all.deferred = all.deferred.saturating_add(report.deferred);
+        all.next_due = all.next_due.max(report.next_due);
+        all.ages.extend(&report.ages);
+        all
+    })
+}
+
+fn wrong_queues(consumer: ConsumerView<'_>, report: &Report) -> Option<Issue> {
+    let is_measured = |name: &str| {
+        consumer.rule.queues.iter().any(|queue| match &queue.selector {
+            QueueSelector::Name(measured) => **measured == *name,
+            QueueSelector::Pattern(pattern) => tidegate_core::reading::matches_pattern(pattern)(name),
+        })
+    };
+    let taken: Vec<_> = report.intake.iter().map(|subscription| &*subscription.queue).collect();
+    let none_fits = !taken.is_empty() && !consumer.rule.queues.is_empty() && !taken.iter().copied().any(is_measured);
+    none_fits.then(|| {
+        Issue::warning(
+            "wrong_queues",
+            format!("its workers take tasks from {}, and its rule measures none of those", taken.join(", ")),
+            "make the rule's `queues` agree with the workers' --queues",
+        )
+    })
+}
