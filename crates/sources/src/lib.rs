@@ -24,6 +24,7 @@ pub use address::{Address, AddressError, Host};
 pub use config::{Config, ConfigError};
 pub use link::Link;
 pub use poller::{Health, Probes, Sources, read_once};
+pub use secrets::mask_url_passwords;
 pub use settings::Settings;
 pub use source::{Advice, DEADLINE, Failure, Kind, Source};
 pub use tls::{Identity, Tls, TlsError};

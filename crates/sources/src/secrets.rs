@@ -53,6 +53,17 @@ impl Secrets {
     }
 }
 
+/// Masks the password of each `scheme://user:password@host` in a text, for URLs that were given in the wrong place and so
+/// were never parsed.
+pub fn mask_url_passwords(text: &str) -> String {
+    let masked = |word: &str| {
+        let (scheme, rest) = word.split_once("://")?;
+        let (login, host) = rest.rsplit_once('@')?;
+        Some(format!("{scheme}://{}:{MASK}@{host}", login.split_once(':')?.0))
+    };
+    text.split_inclusive(char::is_whitespace).map(|word| masked(word).unwrap_or_else(|| word.into())).collect()
+}
+
 /// Whether an option or header of this name carries a credential.
 pub(crate) fn names_a_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();

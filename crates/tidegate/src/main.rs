@@ -27,7 +27,10 @@ struct Cli {
 // One thread serves 10,000 consumers, and keeps the allocator to one arena.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return terminal::report_usage(&error),
+    };
     cli.logging.install();
     // This fails only if a provider is installed already.
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange; it is the one provider that we link")]

@@ -21,8 +21,10 @@ const LISTED_WITHIN: Duration = Duration::from_secs(60);
 pub async fn survey(setup: &Setup, rules: &Snapshot) -> anyhow::Result<(Fleet, Time)> {
     let mut fleet = Fleet::new(setup.settings.clone());
     fleet.set_rules(RuleSet::clone(&rules.rules));
-    let (sweeps, updates) =
-        tokio::join!(tidegate_sources::read_once(&setup.sources, fleet.probes()), look(&setup.cluster, &setup.context.namespaces, &fleet));
+    let (sweeps, updates) = tokio::join!(
+        tidegate_sources::read_once(&setup.sources, fleet.probes()),
+        look(&setup.cluster, &setup.context.namespaces, &fleet)
+    );
     // It is all taken as of one moment, so that a slow source does not make a quick one stale.
     let now = Clock::start().now();
     sweeps.into_iter().for_each(|sweep| fleet.record_sweep(sweep, now));

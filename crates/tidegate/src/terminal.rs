@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use comfy_table::{Table, presets};
+use tidegate_sources::mask_url_passwords;
 
 /// Prints a result, and a line break, to standard output.
 pub fn print(text: &str) -> io::Result<()> {
@@ -37,8 +38,19 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     if reader_left {
         return ExitCode::SUCCESS;
     }
-    remark(&format!("error: {error:#}"));
+    remark(&mask_url_passwords(&format!("error: {error:#}")));
     ExitCode::FAILURE
+}
+
+/// Clap quotes an argument that it did not expect, which may be a URL that lost its flag.
+pub fn report_usage(error: &clap::Error) -> ExitCode {
+    let text = error.to_string();
+    let masked = mask_url_passwords(&text);
+    if !error.use_stderr() || masked == text {
+        error.exit();
+    }
+    remark(masked.trim_end());
+    ExitCode::from(2)
 }
 
 fn escaped(text: &str, keep_lines: bool) -> String {

@@ -66,7 +66,13 @@ async fn publish(channel: &Channel, queues: &[String], messages: i32) {
     let mut confirms = Vec::new();
     for queue in queues {
         for _ in 0..messages {
-            let sent = channel.basic_publish("".into(), queue.as_str().into(), Default::default(), b"{}", BasicProperties::default());
+            let sent = channel.basic_publish(
+                "".into(),
+                queue.as_str().into(),
+                Default::default(),
+                b"{}",
+                BasicProperties::default(),
+            );
             confirms.push(sent.await.expect("publish"));
         }
     }

@@ -76,7 +76,8 @@ async fn main() -> ExitCode {
     let [memory, cpu, reaction] = if consumers <= 1_000 { [50.0, 5.0, 1.5] } else { [300.0, 25.0, 10.0] };
     let both = |figure: &dyn Fn(&Rest) -> f64| [figure(&alone), figure(&crowded)];
     let mut report = Report { table: Table::new(), all_met: true };
-    let header = [format!("{consumers} consumers"), "alone".into(), format!("among {unrelated} others"), "target".into()];
+    let header =
+        [format!("{consumers} consumers"), "alone".into(), format!("among {unrelated} others"), "target".into()];
     report.table.load_style(presets::NOTHING).set_header(header);
     report.row("memory at rest", "MiB", &both(&|rest| rest.resident_bytes as f64 / MEBIBYTE), Some(memory));
     report.row("CPU at rest", "%", &both(&|rest| rest.cpu_percent), Some(cpu));

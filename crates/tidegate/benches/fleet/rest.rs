@@ -24,11 +24,21 @@ impl Rest {
     pub async fn measure(stage: &Stage, controller: &Controller, period: Duration) -> Self {
         sleep(SETTLE).await;
         let (broker, requests_before) = (stage.rabbit.server().process(), stage.namespace.requests().len());
-        let (cpu_percent, broker_percent, connections) =
-            tokio::join!(cpu_percent(controller.process(), period), cpu_percent(&broker, period), connections(stage, period));
+        let (cpu_percent, broker_percent, connections) = tokio::join!(
+            cpu_percent(controller.process(), period),
+            cpu_percent(&broker, period),
+            connections(stage, period)
+        );
         let requests = stage.namespace.requests().split_off(requests_before);
-        let requests = requests.iter().filter(|request| request.verb != "watch" && request.resource != "leases").count();
-        Self { resident_bytes: controller.process().resident_bytes(), cpu_percent, broker_percent, connections, requests }
+        let requests =
+            requests.iter().filter(|request| request.verb != "watch" && request.resource != "leases").count();
+        Self {
+            resident_bytes: controller.process().resident_bytes(),
+            cpu_percent,
+            broker_percent,
+            connections,
+            requests,
+        }
     }
 }
 
@@ -39,7 +49,8 @@ pub async fn broker_alone(stage: &Stage, period: Duration) -> f64 {
 
 pub fn peak_bytes(controller: &Controller) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", controller.process().id())).expect("read /proc");
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok());
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok());
     kibibytes.expect("the peak is in /proc") * 1024
 }
 

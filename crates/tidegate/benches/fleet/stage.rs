@@ -5,7 +5,9 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::PostParams;
 use serde_json::{Value, json};
-use tidegate_lab::{Cluster, ClusterOptions, Controller, Namespace, RabbitMq, Tidegate, Vhost, Workload, eventually_eq};
+use tidegate_lab::{
+    Cluster, ClusterOptions, Controller, Namespace, RabbitMq, Tidegate, Vhost, Workload, eventually_eq,
+};
 
 pub const MAX_PODS: i32 = 20;
 const CREATES_AT_ONCE: usize = 32;
@@ -32,7 +34,8 @@ impl Stage {
         let binary = std::env::var_os("TIDEGATE_LAB_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tidegate").into());
         let arguments = ["--rules", "rules.yaml", "--source", &vhost.url(), "--leader-elect"];
         let tidegate = Tidegate::new(binary).namespace(&namespace).args(arguments);
-        let rule = |name| format!("- {{name: {name}, min: 1, max: {MAX_PODS}, queues: [{{name: {name}, threshold: 1}}]}}\n");
+        let rule =
+            |name| format!("- {{name: {name}, min: 1, max: {MAX_PODS}, queues: [{{name: {name}, threshold: 1}}]}}\n");
         tidegate.write("rules.yaml", format!("consumers:\n{}", (0..consumers).map(name).map(rule).collect::<String>()));
         let stage = Self { consumers, rabbit, vhost, namespace, tidegate, _cluster: cluster };
         tokio::join!(stage.vhost.declare_all((0..consumers).map(name)), stage.add_workloads("consumer", consumers));
@@ -72,7 +75,6 @@ fn pod_of(name: &str, deployment: &Value) -> Value {
     let replica_set = format!("{name}-5d8f7c9b64");
     pod["metadata"]["name"] = format!("{replica_set}-x7k2p").into();
     pod["metadata"]["labels"]["pod-template-hash"] = "5d8f7c9b64".into();
-    pod["metadata"]["ownerReferences"] =
-        json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": replica_set, "uid": replica_set, "controller": true}]);
+    pod["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": replica_set, "uid": replica_set, "controller": true}]);
     pod
 }

@@ -52,7 +52,8 @@ impl Args {
             Ok(config) => self.examine(&config, &mut findings).await,
             Err(error) => {
                 let text = format!("{:#}", anyhow::Error::from(error));
-                findings.add("config", Issue::explained(Severity::Error, "config", &text, "correct --source or --config"));
+                findings
+                    .add("config", Issue::explained(Severity::Error, "config", &text, "correct --source or --config"));
             }
         }
         match self.output.output {
@@ -115,7 +116,10 @@ impl Args {
             findings.add("rules", Issue::explained(severity, "rule", &problem.text, "correct the rule"));
         }
         if snapshot.rules.consumers.is_empty() && snapshot.problems.is_empty() {
-            findings.add("rules", Issue::warning("no_rules", "there are no rules", "add some with `tidegate apply -f FILE`"));
+            findings.add(
+                "rules",
+                Issue::warning("no_rules", "there are no rules", "add some with `tidegate apply -f FILE`"),
+            );
         }
         Arc::unwrap_or_clone(snapshot.rules)
     }

@@ -73,8 +73,15 @@ async fn each_fault_of_rules_sources_and_targets_is_found_in_one_run() {
     });
     namespace.apply(hpa).await;
 
-    let mut rules = [("typo", "mial"), ("contested", "mail"), ("blind", "mail"), ("probed", "mail"), ("gone", "mail"), ("invalid", "mail")]
-        .map(|(name, queue)| rule(name, queue));
+    let mut rules = [
+        ("typo", "mial"),
+        ("contested", "mail"),
+        ("blind", "mail"),
+        ("probed", "mail"),
+        ("gone", "mail"),
+        ("invalid", "mail"),
+    ]
+    .map(|(name, queue)| rule(name, queue));
     rules[2]["queues"][0]["source"] = "locked".into();
     rules[5]["min"] = 9.into();
     let doctor = doctor(&namespace, &vhost.url(), json!(rules))
@@ -106,12 +113,14 @@ async fn missing_permissions_come_as_rules_for_a_role_and_a_lost_cluster_hides_n
     let powerless = doctor.clone().env("KUBECONFIG", namespace.account("powerless").await);
     let output = powerless.output(&["doctor", "--leader-elect"]).await;
     assert_eq!(output.code, Some(1));
-    for fix in [r#"{apiGroups: ["apps"], resources: [deployments/scale], verbs: [get, patch]}"#, "resources: [leases]"] {
+    for fix in [r#"{apiGroups: ["apps"], resources: [deployments/scale], verbs: [get, patch]}"#, "resources: [leases]"]
+    {
         assert!(output.stdout.contains(fix), "{output:?}");
     }
 
     let lost = doctor.env("KUBECONFIG", "absent").args(["--namespace", namespace.name()]);
-    let expected = ["error cluster_down cluster", "note ready_only source default", "warning never_shrinks consumer ns/mailer"];
+    let expected =
+        ["error cluster_down cluster", "note ready_only source default", "warning never_shrinks consumer ns/mailer"];
     until_it_finds(&lost, &namespace, &expected).await;
 }
 
@@ -149,6 +158,8 @@ async fn on_redis_finds_a_near_match_the_wrong_queue_and_a_short_visibility_time
         "warning visibility_timeout consumer ns/mailer",
         "warning wrong_queues consumer ns/mailer",
     ];
-    let report = until_it_finds(&doctor(&namespace, &url, json!([celery_rule("mailer", "emails")])), &namespace, &expected).await;
+    let report =
+        until_it_finds(&doctor(&namespace, &url, json!([celery_rule("mailer", "emails")])), &namespace, &expected)
+            .await;
     assert!(report.contains("bull:emails:wait") && report.contains("unacknowledged for 10m"), "{report}");
 }

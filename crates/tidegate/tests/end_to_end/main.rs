@@ -1,6 +1,9 @@
 //! Runs the `tidegate` binary as a user would, against real servers.
-#![allow(clippy::unwrap_used, reason = "test fixtures fail by panicking")]
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a broken fixture fails its test")]
 
+mod doctor;
 mod metrics_api;
+mod secrets;
 mod simulate;
+mod source_faults;
 mod understanding;

@@ -17,7 +17,11 @@ fn rule(name: &str) -> Value {
 async fn until_source(controller: &Controller, name: &str, works: bool) {
     eventually(&format!("source {name} to show as working: {works}"), async || {
         let status: Value = serde_json::from_str(&controller.get("/api/v1/status").await).unwrap();
-        status["sources"].as_array().unwrap().iter().any(|source| source["name"] == name && source["error"].is_null() == works)
+        status["sources"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|source| source["name"] == name && source["error"].is_null() == works)
     })
     .await;
 }
@@ -30,7 +34,8 @@ async fn until_replicas(namespace: &Namespace, name: &str, replicas: i32) {
 async fn nothing_shrinks_while_sources_hang_or_are_stopped_and_the_rest_goes_on() {
     let (cluster, rabbit, prometheus, redis, postgres) =
         tokio::join!(Cluster::shared(), RabbitMq::start(), Prometheus::start(), Redis::start(), Postgres::start());
-    let (namespace, vhost, bystander) = (cluster.namespace().await, rabbit.vhost().await, RabbitMq::shared().await.vhost().await);
+    let (namespace, vhost, bystander) =
+        (cluster.namespace().await, rabbit.vhost().await, RabbitMq::shared().await.vhost().await);
     let (list, table) = (redis.database(), postgres.database().await);
     vhost.declare("jobs").await;
     vhost.publish("jobs", 3).await;
@@ -40,8 +45,12 @@ async fn nothing_shrinks_while_sources_hang_or_are_stopped_and_the_rest_goes_on(
     list.query::<String>(&["SAVE"]).await;
     table.execute("CREATE TABLE jobs AS SELECT generate_series(1, 3) AS id").await;
 
-    let faulty: [(&str, &Server); 4] =
-        [("rabbitmq", rabbit.server()), ("prometheus", prometheus.server()), ("redis", redis.server()), ("postgres", postgres.server())];
+    let faulty: [(&str, &Server); 4] = [
+        ("rabbitmq", rabbit.server()),
+        ("prometheus", prometheus.server()),
+        ("redis", redis.server()),
+        ("postgres", postgres.server()),
+    ];
     let names = faulty.map(|(name, _)| name);
     let tidegate = Tidegate::new(env!("CARGO_BIN_EXE_tidegate")).namespace(&namespace);
     let sources = json!({

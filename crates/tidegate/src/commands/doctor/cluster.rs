@@ -53,7 +53,10 @@ fn permissions(missing: Vec<Permission>) -> impl Iterator<Item = (Name, Issue)> 
             if scales_without { Severity::Warning } else { Severity::Error },
             "permission",
             format!("these credentials may not {} {resource}, which is needed {purpose}", verbs.join(" or ")),
-            format!("add to their Role: {{apiGroups: [{group:?}], resources: [{resource}], verbs: [{}]}}", verbs.join(", ")),
+            format!(
+                "add to their Role: {{apiGroups: [{group:?}], resources: [{resource}], verbs: [{}]}}",
+                verbs.join(", ")
+            ),
         );
         (namespace, issue)
     })
@@ -62,7 +65,8 @@ fn permissions(missing: Vec<Permission>) -> impl Iterator<Item = (Name, Issue)> 
 /// Only the tools that put a manifest's count back by themselves.
 fn other_writer(workload: &Workload) -> Option<Issue> {
     let reconcilers = ["argocd", "kustomize-controller", "helm-controller"];
-    let writer = workload.other_writer.as_ref().filter(|writer| reconcilers.iter().any(|name| writer.contains(name)))?;
+    let writer =
+        workload.other_writer.as_ref().filter(|writer| reconcilers.iter().any(|name| writer.contains(name)))?;
     Some(Issue::warning(
         "other_writer",
         format!("{writer} sets its `replicas`, and would undo every change"),
@@ -73,14 +77,17 @@ fn other_writer(workload: &Workload) -> Option<Issue> {
 async fn templates(cluster: &Cluster, fleet: &Fleet) -> Templates {
     let visible = fleet.consumers().filter(|consumer| consumer.visible).map(|consumer| consumer.workload.clone());
     // A template that cannot be read is a missing permission, which is reported already.
-    let requests = visible.map(|id| async { cluster.template(&id).await.ok().flatten().map(|template| (id, template)) });
+    let requests =
+        visible.map(|id| async { cluster.template(&id).await.ok().flatten().map(|template| (id, template)) });
     let templates: Vec<_> = stream::iter(requests).buffer_unordered(REQUESTS_AT_ONCE).collect().await;
     templates.into_iter().flatten().collect()
 }
 
 pub fn judge(consumer: ConsumerView<'_>) -> Vec<Issue> {
     let issues = consumer.decision.reasons.iter().filter_map(|reason| match reason {
-        Reason::NoWorkload { cause } => Some(Issue::explained(Severity::Error, "target", cause, "check the rule's target")),
+        Reason::NoWorkload { cause } => {
+            Some(Issue::explained(Severity::Error, "target", cause, "check the rule's target"))
+        }
         Reason::Rival { rival } => Some(Issue::warning(
             "rival",
             format!("it is only observed, because {rival} targets the same workload"),

@@ -20,7 +20,9 @@ pub struct Read {
 
 pub async fn read(config: &Config, fleet: &mut Fleet, now: Time, findings: &mut Findings) -> Read {
     let mut probes = fleet.probes();
-    let visits = config.sources().map(|source| visit(Link::new(source.clone()), probes.remove(source.name()).unwrap_or_default()));
+    let visits = config
+        .sources()
+        .map(|source| visit(Link::new(source.clone()), probes.remove(source.name()).unwrap_or_default()));
     let mut read = Read::default();
     for (sweep, advice) in futures::future::join_all(visits).await {
         let subject = format!("source {}", sweep.source);

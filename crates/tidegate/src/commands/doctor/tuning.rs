@@ -38,7 +38,8 @@ fn grace_period(period: Duration, rule: &Rule) -> Option<Issue> {
 /// A probe that goes through Celery's remote control fails when the worker or the broker is busy.
 fn probe(ProbeFacts { container, role, command, .. }: &ProbeFacts) -> Option<Issue> {
     let command = command.join(" ");
-    let asks_celery = command.contains("celery") && command.split_whitespace().any(|word| ["inspect", "status"].contains(&word));
+    let asks_celery =
+        command.contains("celery") && command.split_whitespace().any(|word| ["inspect", "status"].contains(&word));
     let harm = match *role {
         "liveness" => "which kills its tasks",
         _ => "and Kubernetes removes a pod that is not ready first, so scale-in has to wait for it",
@@ -46,7 +47,9 @@ fn probe(ProbeFacts { container, role, command, .. }: &ProbeFacts) -> Option<Iss
     asks_celery.then(|| {
         Issue::warning(
             "probe",
-            format!("the {role} probe of container {container} asks Celery, so it can fail when the worker is busy, {harm}"),
+            format!(
+                "the {role} probe of container {container} asks Celery, so it can fail when the worker is busy, {harm}"
+            ),
             "remove the probe, or have it check a file that the worker touches",
         )
     })
@@ -75,7 +78,10 @@ pub fn of_worker(settings: &CelerySettings, broker: &str, holding: &Report) -> V
             "keep such tasks shorter than the pod's grace period",
         )
     });
-    [prefetch(settings, holding), redelivery(settings, broker, holding), early_acks, solo, broadcast].into_iter().flatten().collect()
+    [prefetch(settings, holding), redelivery(settings, broker, holding), early_acks, solo, broadcast]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn prefetch(settings: &CelerySettings, holding: &Report) -> Option<Issue> {
@@ -118,6 +124,7 @@ fn redelivery(settings: &CelerySettings, broker: &str, holding: &Report) -> Opti
         _ => return None,
     };
     let seen = if severity == Severity::Warning { "; a task that is held now takes over half of that" } else { "" };
-    let text = format!("a task that is unacknowledged for {} is delivered again and runs twice{caveat}{seen}", Brief(limit));
+    let text =
+        format!("a task that is unacknowledged for {} is delivered again and runs twice{caveat}{seen}", Brief(limit));
     Some(Issue::new(severity, code, text, fix))
 }

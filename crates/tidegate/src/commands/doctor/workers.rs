@@ -48,18 +48,26 @@ pub async fn ask(config: &Config, fleet: &mut Fleet, now: Time) -> HashMap<Workl
 pub fn judge(consumer: ConsumerView<'_>, answers: &[Answer], config: &Config) -> Vec<Issue> {
     let mut issues = Vec::new();
     if consumer.visible && consumer.rule.workers.is_some() && answers.is_empty() {
-        issues.push(Issue::note("no_pods", "no pod runs, so its workers were not checked", "run this again while one does"));
+        issues.push(Issue::note(
+            "no_pods",
+            "no pod runs, so its workers were not checked",
+            "run this again while one does",
+        ));
     }
     for Answer { call, report, settings } in answers {
         match (report, &*call.workers) {
             (Err(Silence(cause)), _) => {
                 let message = format!("pod {} cannot be asked, so scale-in will not remove it: {cause}", call.pod);
-                let fix = "check that its worker is up and uses this source, or that its drain URL can be reached from here";
+                let fix =
+                    "check that its worker is up and uses this source, or that its drain URL can be reached from here";
                 issues.push(Issue::explained(Severity::Warning, "worker_silent", &message, fix));
             }
             (Ok(report), Workers::Celery { source, .. }) => {
-                let broker = source.as_ref().and_then(|source| config.source(source)).map_or("", |source| source.kind());
-                issues.extend(settings.iter().flat_map(|settings| tuning::of_worker(settings, broker, &holdings(answers))));
+                let broker =
+                    source.as_ref().and_then(|source| config.source(source)).map_or("", |source| source.kind());
+                issues.extend(
+                    settings.iter().flat_map(|settings| tuning::of_worker(settings, broker, &holdings(answers))),
+                );
                 issues.extend(wrong_queues(consumer, report));
             }
             (Ok(_), Workers::Http { .. }) => {}
