@@ -1,4 +1,4 @@
-//! What the web side costs the controller, beside one pass of decisions: `cargo bench -p tidegate-web`.
+//! What the web side costs the controller, beside one pass of decisions: `./dev bench web-cost`.
 //!
 //! Times are this thread's CPU time. Requests come over loopback from another thread.
 
