@@ -74,7 +74,7 @@ function queues({ queues }) {
 
 function podList({ pods }, now) {
   const note = ({ tasks, fenced_since }) =>
-    [tasks > 0 && counted(tasks, "task"), fenced_since && age(fenced_since, now)].filter(Boolean).join(" · ");
+    [tasks > 0 && counted(tasks, "task"), fenced_since && `for ${age(fenced_since, now)}`].filter(Boolean).join(" · ");
   const item = (pod) =>
     html("li", { "data-key": pod.name },
       html("div", { class: "line" },

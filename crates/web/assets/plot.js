@@ -5,8 +5,11 @@ import { html, svg } from "./dom.js";
 import { brief, clock, minute, number, span } from "./format.js";
 import { card } from "./parts.js";
 
-/** The seconds that a plot can show, and the seconds between its labels. */
-export const RANGES = new Map([[300, 60], [900, 180], [3600, 900], [21600, 3600]]);
+// All in seconds.
+const RANGES = [300, 900, 3600, 21600];
+const SHORTEST_RANGE = 60;
+const LABEL_STEPS = [15, 30, 60, 180, 300, 900, 1800, 3600];
+
 const SIZE = 1000;
 const LEVELS = [0, 1, 2, 3, 4];
 
@@ -41,17 +44,19 @@ const axis = (top, kind) =>
   html("div", { class: `axis ${kind}`, "aria-hidden": "true" }, LEVELS.map((level) => html("span", {}, brief((top * level) / 4))));
 
 function timeAxis(end, range) {
-  const step = RANGES.get(range);
+  const step = LABEL_STEPS.find((step) => range / step <= (step < 60 ? 4 : 6));
   const labels = [];
   for (let second = end - (end % step); second > end - range; second -= step) {
     const share = 1 - (end - second) / range;
-    labels.push(svg("text", { x: `${100 * share}%`, y: 17 }, minute(second)));
+    labels.push(svg("text", { x: `${100 * share}%`, y: 17 }, step < 60 ? clock(second) : minute(second)));
   }
   return svg("svg", { class: "times", "aria-hidden": "true" }, labels);
 }
 
 /** `cursor` is how far across the plot the reader points, from 0 to 1, or null for the present. */
-export function plot({ time: end, points }, { range, cursor }, size) {
+export function plot({ time: end, points }, { range: chosen, cursor }, size) {
+  // A controller that has just started shows what it has, instead of a sliver at the edge.
+  const range = Math.min(chosen, Math.max(SHORTEST_RANGE, end - (points[0]?.time ?? end)));
   const all = stretches(points, end, range);
   const workTop = ceiling(Math.max(0, ...points.map((point) => point.work ?? 0)));
   const podsTop = ceiling(Math.max(0, ...points.map((point) => Math.max(point.current, point.desired))));
@@ -59,8 +64,8 @@ export function plot({ time: end, points }, { range, cursor }, size) {
   const at = points.findLast((point) => point.time <= moment);
   const work = at && at.work == null ? "unknown" : number(at?.work);
   const key = (kind, label, value) => html("span", { class: `key ${kind}` }, `${label} `, html("b", {}, value));
-  const ranges = [...RANGES.keys()].map((seconds) =>
-    html("button", { type: "button", "data-range": seconds, "aria-pressed": String(seconds === range) }, span(seconds)));
+  const ranges = RANGES.map((seconds) =>
+    html("button", { type: "button", "data-range": seconds, "aria-pressed": String(seconds === chosen) }, span(seconds)));
 
   return card("Work and pods", html("div", { class: "ranges", role: "group", "aria-label": "Time range" }, ranges),
     html("div", { class: "legend" },
@@ -89,6 +94,7 @@ export function sparkline(values) {
   const all = stretches(values.map((work, time) => ({ time, work })), values.length, values.length);
   const top = Math.max(1, ...values);
   return box({ class: "sparkline", "aria-hidden": "true" },
+    svg("path", { class: "grid", d: `M0 ${SIZE}H${SIZE}` }),
     svg("path", { class: "area", d: steps(all, "work", top, { filled: true }) }),
     svg("path", { class: "work", d: steps(all, "work", top) }));
 }

@@ -67,7 +67,7 @@ fn print(detail: &ConsumerDetail) -> io::Result<()> {
     }
     section(&["STAGE", "PODS", "WHY"], stage_rows(detail).into_iter())?;
     section(&["QUEUE", "SOURCE", "WAITING", "IN FLIGHT", "DUE LATER"], detail.queues.iter().map(queue_row))?;
-    section(&["POD", "STATE", "TASKS"], detail.pods.iter().map(pod_row))
+    section(&["POD", "STATE", "TASKS", "FENCED SINCE"], detail.pods.iter().map(pod_row))
 }
 
 /// A row for each stage, and one more for each further reason that it gave.
@@ -93,10 +93,10 @@ fn queue_row(queue: &Queue) -> Vec<String> {
 }
 
 fn pod_row(pod: &Pod) -> Vec<String> {
-    let since = pod.fenced_since.map(|since| format!(" since {since:.0}")).unwrap_or_default();
-    vec![pod.name.clone(), format!("{}{since}", pod.state), or_dash(pod.tasks)]
+    let fenced_since = or_dash(pod.fenced_since.map(|since| format!("{since:.0}")));
+    vec![pod.name.clone(), pod.state.clone(), or_dash(pod.tasks), fenced_since]
 }
 
-fn or_dash(count: Option<impl ToString>) -> String {
-    count.map_or_else(|| "-".to_owned(), |count| count.to_string())
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }

@@ -4,16 +4,18 @@
 //! connections open could fail the liveness probe, and so restart the controller.
 
 use std::collections::VecDeque;
-use std::pin::pin;
+use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::Router;
+use http::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 const MAX_CONNECTIONS: usize = 128;
@@ -21,9 +23,9 @@ const MAX_CONNECTIONS: usize = 128;
 const MAX_HEAD_BYTES: usize = 32 * 1024;
 /// For a TLS handshake, and for each request's head.
 const HEAD_DEADLINE: Duration = Duration::from_secs(5);
-/// A connection takes new requests for this long, and then has [`LAST_ANSWER_DEADLINE`] to read what it asked for.
-const REUSE_FOR: Duration = Duration::from_secs(20);
-const LAST_ANSWER_DEADLINE: Duration = Duration::from_secs(10);
+/// The first request after this time is a connection's last, which leaves it at least 15 s to read the answer.
+const REUSE_FOR: Duration = Duration::from_secs(10);
+const LONGEST_LIFE: Duration = Duration::from_secs(30);
 /// Accepting fails when the process is out of descriptors, which trying again at once would not mend.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -68,19 +70,26 @@ pub(crate) async fn accept<Admission, Stream>(
 }
 
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
-    let mut connection = pin!(
-        http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_DEADLINE)
-            .max_header_size(MAX_HEAD_BYTES)
-            .max_buf_size(MAX_HEAD_BYTES)
-            // Queues bodies instead of copying them, so that a large one holds its permit until it is sent.
-            .writev(true)
-            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))
-    );
-    if timeout(REUSE_FOR, connection.as_mut()).await.is_err() {
-        connection.as_mut().graceful_shutdown();
-        // However it ends, that is the client's business.
-        let _ = timeout(LAST_ANSWER_DEADLINE, connection).await;
-    }
+    let (opened, routes) = (Instant::now(), TowerToHyperService::new(router));
+    // The end is announced in an answer. Just hanging up would race with the client's next request.
+    let service = service_fn(move |request| {
+        let (answer, is_last) = (routes.call(request), opened.elapsed() > REUSE_FOR);
+        async move {
+            let mut response = answer.await?;
+            if is_last {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
+        }
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_DEADLINE)
+        .max_header_size(MAX_HEAD_BYTES)
+        .max_buf_size(MAX_HEAD_BYTES)
+        // Queues bodies instead of copying them, so that a large one holds its permit until it is sent.
+        .writev(true)
+        .serve_connection(TokioIo::new(stream), service);
+    // However it ends, that is the client's business.
+    let _ = timeout(LONGEST_LIFE, connection).await;
 }

@@ -48,7 +48,7 @@ async fn everything_is_reached_by_keyboard(browser: &mut Browser) {
     }
     browser.wait_for_text("[aria-pressed=true]", "15m").await;
     browser.wait_for_text(".key.work b", "2").await;
-    for key in ["Tab", "Tab", "Tab", "ArrowLeft"] {
+    for key in ["Tab", "Tab", "Tab", "Home"] {
         browser.press(key).await;
     }
     // That is before the first reading.

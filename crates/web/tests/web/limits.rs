@@ -31,7 +31,21 @@ async fn a_head_that_trickles_in_is_cut_off() {
         }
     };
     // Shorter than a connection's whole life, so that it is the head's own deadline that ends it.
-    timeout(Duration::from_secs(19), trickle).await.unwrap();
+    timeout(Duration::from_secs(29), trickle).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_client_that_keeps_asking_is_told_before_its_connection_ends() {
+    let scene = Scene::empty().await;
+    let (mut stream, mut answer) = (send(&scene, "").await, String::new());
+    while !answer.contains("connection: close") {
+        sleep(Duration::from_millis(200)).await;
+        stream.write_all(b"HEAD /healthz HTTP/1.1\r\n\r\n").await.unwrap();
+        answer.clear();
+        while !answer.ends_with("\r\n\r\n") {
+            answer.push(stream.read_u8().await.unwrap().into());
+        }
+    }
 }
 
 #[tokio::test]
