@@ -7,6 +7,7 @@ mod doctor;
 mod explain;
 mod get;
 mod history;
+mod import;
 mod plan;
 mod release;
 mod run;
@@ -45,6 +46,8 @@ pub enum Command {
     Simulate(simulate::Args),
     /// Check sources, permissions, targets and worker settings, and say how to mend each finding
     Doctor(doctor::Args),
+    /// Print rules for HorizontalPodAutoscalers and KEDA ScaledObjects
+    Import(import::Args),
     /// Print a completion script for your shell
     Completions(completions::Args),
 }
@@ -65,6 +68,7 @@ impl Command {
             Self::Release(args) => args.run().await,
             Self::Simulate(args) => args.run(),
             Self::Doctor(args) => args.run().await,
+            Self::Import(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }
     }

@@ -3,6 +3,7 @@
 
 mod doctor;
 mod metrics_api;
+mod rule_commands;
 mod secrets;
 mod simulate;
 mod source_faults;

@@ -1,0 +1,124 @@
+//! Reads a manifest while remembering what was read, so that everything else can be reported as dropped.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::ptr;
+
+use tidegate_formats::document::{Node, Value};
+use tidegate_formats::scalar;
+
+#[derive(Default)]
+pub struct Seen(RefCell<HashSet<*const Node>>);
+
+/// A place in a manifest, which may be absent. An error names the place, and never repeats what it holds.
+#[derive(Clone)]
+pub struct Field<'a> {
+    node: Option<&'a Node>,
+    pub path: String,
+    seen: &'a Seen,
+}
+
+impl<'a> Field<'a> {
+    pub fn root(node: &'a Node, seen: &'a Seen) -> Self {
+        Self { node: Some(node), path: String::new(), seen }
+    }
+
+    /// A document that was held in this field as text.
+    pub fn embedded<'b>(&self, node: &'b Node, seen: &'b Seen) -> Field<'b> {
+        Field { node: Some(node), path: self.path.clone(), seen }
+    }
+
+    pub fn get(&self, key: &str) -> Self {
+        self.child(key, self.node.and_then(|node| node.get(key)))
+    }
+
+    /// The first of these keys that is present.
+    pub fn any(&self, keys: &[&str]) -> Self {
+        keys.iter().map(|key| self.get(key)).find(Self::exists).unwrap_or_else(|| self.get(keys.first().unwrap_or(&"")))
+    }
+
+    pub fn or(self, other: Self) -> Self {
+        if self.exists() || !other.exists() { self } else { other }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.node.is_some_and(|node| node.value != Value::Null && node.as_text() != Some(""))
+    }
+
+    pub fn items(&self) -> Vec<Self> {
+        let items = self.node.map(Node::items).unwrap_or_default().iter().enumerate();
+        items
+            .map(|(index, node)| Self { node: Some(node), path: format!("{}[{index}]", self.path), seen: self.seen })
+            .collect()
+    }
+
+    pub fn entries(&self) -> Vec<(&'a str, Self)> {
+        let entries = self.node.map(Node::entries).unwrap_or_default().iter();
+        entries.map(|(key, node)| (&**key, self.child(key, Some(node)))).collect()
+    }
+
+    /// Counts it, and all below it, as dealt with.
+    pub fn settle(&self) {
+        self.seen.0.borrow_mut().extend(self.node.map(ptr::from_ref));
+    }
+
+    /// Its text, which is still reported as dropped.
+    pub fn peek(&self) -> Option<&'a str> {
+        self.node?.as_text().map(str::trim).filter(|text| !text.is_empty())
+    }
+
+    pub fn text(&self) -> Option<&'a str> {
+        self.peek().inspect(|_| self.settle())
+    }
+
+    pub fn required(&self) -> Result<&'a str, String> {
+        self.text().ok_or_else(|| self.missing())
+    }
+
+    pub fn is(&self, word: &str) -> bool {
+        self.text().is_some_and(|text| text.eq_ignore_ascii_case(word))
+    }
+
+    pub fn quantity(&self) -> Result<Option<f64>, String> {
+        self.text().map(|text| scalar::quantity(text).map_err(|_| format!("{} is not a number", self.path))).transpose()
+    }
+
+    pub fn required_quantity(&self) -> Result<f64, String> {
+        self.quantity()?.ok_or_else(|| self.missing())
+    }
+
+    pub fn count(&self) -> Result<Option<u32>, String> {
+        match self.quantity()? {
+            Some(number) if f64::from(number as u32) != number => Err(format!("{} is not a count", self.path)),
+            number => Ok(number.map(|number| number as u32)),
+        }
+    }
+
+    pub fn required_count(&self) -> Result<u32, String> {
+        self.count()?.ok_or_else(|| self.missing())
+    }
+
+    /// The paths of the values below it that were never read.
+    pub fn unread(&self) -> Vec<String> {
+        match self.node.filter(|node| self.exists() && !self.seen.0.borrow().contains(&ptr::from_ref(*node))) {
+            None => Vec::new(),
+            Some(node) if node.as_text().is_some() => vec![self.path.clone()],
+            Some(_) => self
+                .items()
+                .into_iter()
+                .chain(self.entries().into_iter().map(|it| it.1))
+                .flat_map(|it| it.unread())
+                .collect(),
+        }
+    }
+
+    fn child(&self, key: &str, node: Option<&'a Node>) -> Self {
+        let dot = if self.path.is_empty() { "" } else { "." };
+        let key = &key[..key.floor_char_boundary(120)];
+        Self { node, path: format!("{}{dot}{key}", self.path), seen: self.seen }
+    }
+
+    fn missing(&self) -> String {
+        format!("{} is missing", self.path)
+    }
+}
