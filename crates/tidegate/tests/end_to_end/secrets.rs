@@ -22,21 +22,12 @@ fn assert_clean(what: &str, text: &str) {
 /// Well-formed URLs of every kind, to a port where nothing listens.
 fn unreachable_sources() -> Vec<String> {
     let nowhere = free_address();
-    let schemes = [
-        "amqps",
-        "pyamqp",
-        "prometheus+http",
-        "prometheus+https",
-        "redis",
-        "rediss",
-        "kafka",
-        "kafkas",
-        "postgres",
-        "mysql",
-    ];
+    let schemes = ["amqps", "pyamqp", "prometheus+http", "prometheus+https", "redis", "rediss", "postgres", "mysql"];
     let mut urls: Vec<_> = schemes.iter().map(|scheme| format!("{scheme}://app:{SECRET}%23x@{nowhere}")).collect();
     urls.extend([
         format!("amqp://app:{SECRET}@{nowhere}//;amqp://app:{SECRET}b@{nowhere}//"),
+        format!("kafka://app:{SECRET}@{nowhere},{nowhere}?sasl=plain"),
+        format!("kafkas://app:{SECRET}@{nowhere}?sasl=scram-sha-256"),
         format!("redis://:{SECRET}@{nowhere}/0"),
         format!("postgres://app@{nowhere}/db?password={SECRET}"),
     ]);
