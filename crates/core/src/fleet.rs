@@ -69,8 +69,6 @@ pub struct Fleet {
     workload_index: HashMap<WorkloadId, usize>,
     gauges: Gauges,
     queues: Vec<Queue>,
-    /// A pattern's matches changed, so `queues` must be worked out again.
-    needs_linking: bool,
     ledger: Ledger,
     standing_down: bool,
 }
@@ -84,7 +82,6 @@ impl Fleet {
             workload_index: HashMap::new(),
             gauges: Gauges::default(),
             queues: Vec::new(),
-            needs_linking: false,
             ledger: Ledger::default(),
             standing_down: false,
         }
@@ -134,7 +131,10 @@ impl Fleet {
     }
 
     pub fn record_sweep(&mut self, sweep: Sweep, now: Time) {
-        self.needs_linking |= self.gauges.record(sweep, now);
+        let matches_changed = self.gauges.record(sweep, now);
+        if matches_changed {
+            self.queues = links::link(&mut self.consumers, &self.gauges);
+        }
     }
 
     /// A workload with all its pods, or why it cannot be seen.
@@ -168,9 +168,6 @@ impl Fleet {
     }
 
     pub fn decide(&mut self, now: Time) -> Step {
-        if std::mem::take(&mut self.needs_linking) {
-            self.queues = links::link(&mut self.consumers, &self.gauges);
-        }
         let mut alarm = Alarm::new(now);
         let world = policy::World { settings: &self.settings, gauges: &self.gauges, workloads: &self.workloads };
         policy::decide(&mut self.consumers, &mut self.queues, &mut self.ledger, &world, &mut alarm);

@@ -6,11 +6,17 @@ use std::time::Duration;
 use super::{Goal, Tracked, TrackedPod};
 use crate::rule::{AfterTimeout, Drain};
 use crate::time::Alarm;
+use crate::worker::CALL_DEADLINE;
 use crate::workload::{Removal, Workload};
 use crate::{Reason, Time};
 
 /// A pod that took a task just as it was fenced gets this long to finish it before an idle one is tried instead.
 const PATIENCE: Duration = Duration::from_secs(1);
+
+/// A pod that has been idle for this long is not just between two tasks.
+const AT_REST_AFTER: Duration = Duration::from_secs(2);
+/// One missed answer does not change the choice, or a slow broker would have pods fenced and unfenced in turn.
+const ONE_MISSED_ANSWER: Duration = CALL_DEADLINE.saturating_add(Duration::from_secs(2));
 
 /// Best to give up first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +49,9 @@ pub fn choose(
         .is_none_or(|workload| workload.scale_in.is_some() || (tracked.has_surplus(workload) && !workload.rolling_out));
     let mut picked = match (tracked.visible(), desired) {
         (Some(workload), Some(desired)) if desired < workload.replicas && goal.workers.is_some() => {
-            Chooser { tracked, goal, committed, reasons, alarm }.pick(workload, desired)
+            let is_at_rest = |pod: &TrackedPod| pod.fence().is_none() && pod.idle_for() >= AT_REST_AFTER;
+            let all_are_needed = goal.work_waits && !tracked.live().any(is_at_rest);
+            Chooser { tracked, goal, committed, all_are_needed, reasons, alarm }.pick(workload, desired)
         }
         _ => Vec::new(),
     };
@@ -85,6 +93,8 @@ struct Chooser<'a> {
     tracked: &'a Tracked,
     goal: &'a Goal<'a>,
     committed: bool,
+    /// Messages wait, so a pod that looks idle is only between two tasks.
+    all_are_needed: bool,
     reasons: &'a mut Vec<Reason>,
     alarm: &'a mut Alarm,
 }
@@ -148,14 +158,21 @@ impl Chooser<'_> {
             Some(_) if pod.is_idle() && pod.record().is_some() => Fitness::IdleAndOnceFenced,
             Some(_) if pod.is_idle() => Fitness::Idle,
             _ if self.alarm.is_before(pod.spared_until) => Fitness::Spared,
-            // While messages wait, a pod that looks idle is only between two tasks.
-            Some(_) if fenced && (self.goal.work_waits || self.is_new_choice(pod)) => Fitness::AboutToFinish,
+            Some(_) if fenced && (self.all_are_needed || self.is_new_choice(pod)) => Fitness::AboutToFinish,
             Some(_) if fenced => Fitness::BusyAndFenced,
             Some(_) => Fitness::Busy,
             None if pod.silence().is_none() => Fitness::NotYetHeard,
+            None if self.has_just_fallen_silent(pod) && fenced => Fitness::BusyAndFenced,
+            None if self.has_just_fallen_silent(pod) && pod.report().is_some_and(|last| last.load() == 0) => {
+                Fitness::NotYetHeard
+            }
             None if fenced => Fitness::SilentAndFenced,
             None => Fitness::Silent,
         }
+    }
+
+    fn has_just_fallen_silent(&mut self, pod: &TrackedPod) -> bool {
+        pod.silence().is_some_and(|(_, since)| self.alarm.is_before(since + ONE_MISSED_ANSWER))
     }
 
     fn is_new_choice(&mut self, pod: &TrackedPod) -> bool {

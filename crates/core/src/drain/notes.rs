@@ -84,6 +84,7 @@ fn is_protected(pod: &TrackedPod, goal: &Goal<'_>, alarm: &mut Alarm) -> bool {
     let Some(after) = goal.protect_after.filter(|_| pod.runs()) else { return false };
     let Some(heard) = pod.heard.as_ref().filter(|_| pod.silence().is_none()) else { return pod.pod.notes.protected };
     // A drain URL gives no ages, so there the time that the pod has been busy stands in.
-    let oldest_began = heard.report.ages.iter().max().map(|&age| heard.at - age).or(heard.busy_since);
+    let busy_since = (heard.report.running > 0).then_some(heard.unchanged_since);
+    let oldest_began = heard.report.ages.iter().max().map(|&age| heard.at - age).or(busy_since);
     oldest_began.is_some_and(|began| !alarm.is_before(began + after))
 }

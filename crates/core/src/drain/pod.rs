@@ -58,8 +58,8 @@ pub(super) struct Heard {
     pub at: Time,
     /// It answered a fence with no intake and no task, and no unfence can have followed.
     pub is_proof: bool,
-    /// Since when every report has shown a running task.
-    pub busy_since: Option<Time>,
+    /// Since when every report has shown a running task, or none has.
+    pub unchanged_since: Time,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,9 +136,9 @@ impl TrackedPod {
         };
         let fenced = matches!(call.request, Request::Fence(_)) && report.intake.is_empty();
         let is_proof = fenced && is_idle(&report) && asked >= self.in_doubt_until;
-        let busy_since =
-            (report.running > 0).then(|| self.heard.as_ref().and_then(|old| old.busy_since).unwrap_or(now));
-        self.heard = Some(Heard { report, at: now, is_proof, busy_since });
+        let alike = self.heard.as_ref().filter(|old| (old.report.running > 0) == (report.running > 0));
+        let unchanged_since = alike.map_or(now, |old| old.unchanged_since);
+        self.heard = Some(Heard { report, at: now, is_proof, unchanged_since });
         self.silence = None;
     }
 
@@ -182,6 +182,14 @@ impl TrackedPod {
 
     pub(super) fn is_idle(&self) -> bool {
         self.answer().is_some_and(is_idle)
+    }
+
+    /// For how long its answers have shown it idle.
+    pub(super) fn idle_for(&self) -> Duration {
+        self.heard
+            .as_ref()
+            .filter(|_| self.is_idle())
+            .map_or(Duration::ZERO, |heard| heard.at.since(heard.unchanged_since))
     }
 
     /// The record on the pod, if it is about the container that runs now.

@@ -9,12 +9,15 @@ use crate::fleet::links::Links;
 use crate::rule::QueueSelector;
 use crate::{Reason, Time};
 
+/// Every consumer is blind until its first reading, which is no reason to start its fallback pods.
+const FIRST_READING_WITHIN: Duration = Duration::from_secs(5);
 /// Long enough for every worker to be asked twice.
 const CONFIRMED_WITHIN: Duration = Duration::from_millis(2500);
 
 #[derive(Debug, Default)]
 pub struct Memory {
     blind_since: Option<Time>,
+    has_seen: bool,
     unconfirmed_since: Option<Time>,
     levels: metrics::Anchor,
     /// Boxed, since most rules have thresholds.
@@ -44,10 +47,12 @@ pub fn ask(pass: &mut Pass<'_>, tally: &Tally, links: &Links, tracked: &Tracked,
     if let Some(why) = tally.keep_one.filter(|_| pods == 0 && (whole || pass.has_history())) {
         pods = pass.because(1, Reason::KeepOne(why));
     }
+    memory.has_seen |= !blind;
+    let least_wait = if memory.has_seen { Duration::ZERO } else { FIRST_READING_WITHIN };
     memory.blind_since = blind.then(|| memory.blind_since.unwrap_or(pass.alarm.now));
     if let (Some(since), Some(fallback)) = (memory.blind_since, pass.rule.on_unknown)
         && pods < fallback.replicas
-        && !pass.alarm.is_before(since + fallback.after)
+        && !pass.alarm.is_before(since + fallback.after.max(least_wait))
     {
         pods = pass.because(fallback.replicas, Reason::OnUnknown { pods: fallback.replicas, after: fallback.after });
     }

@@ -212,3 +212,12 @@ fn a_plan_uses_no_history_and_writes_nothing() {
     assert_eq!((story.decision("app").desired, story.decision("blind").desired), (1, 5));
     assert_eq!(story.writes, []);
 }
+
+#[test]
+fn the_wait_for_a_first_reading_starts_no_fallback_pods() {
+    let mut story =
+        Story::new([Rule { on_unknown: Some(OnUnknown { replicas: 3, after: secs(0) }), ..rule("app", 0, 9) }]);
+    story.readings.clear();
+    assert_eq!(story.wait(2).ready("app", 0).settle().writes, []);
+    assert_eq!(story.fail("app").settle().replicas("app"), 3);
+}

@@ -198,3 +198,19 @@ fn an_idle_fleet_is_asked_four_times_a_minute() {
     story.wait(60).calls.clear();
     assert_eq!(story.wait(60).calls.len(), 5 * 4);
 }
+
+#[test]
+fn one_missed_answer_does_not_change_which_pods_drain() {
+    let mut story = all_busy();
+    story.app("app").workers[2].silent = true;
+    assert_eq!(fenced(story.wait(5)), [1, 2]);
+    assert!(fenced(story.wait(5)).contains(&0));
+}
+
+#[test]
+fn a_pod_that_stays_idle_beside_waiting_messages_goes_in_place_of_a_busy_one() {
+    let mut story = all_busy();
+    story.ready("app", 1).settle().app("app").workers[0].report.running = 0;
+    assert_eq!(left(story.wait(2)), [0, 1, 2]);
+    assert_eq!(left(story.wait(2)), [1, 2]);
+}
