@@ -288,9 +288,6 @@ impl Election {
                 (standing.leading, standing.renewed) = (true, Some(sent));
             }
             (standing.holder, standing.problem) = (self.holder(), problem);
-            if let (None, Some(error)) = (&before.problem, &standing.problem) {
-                tracing::warn!(%error, "the election is failing");
-            }
             let facts = |it: &Standing| (it.terms, it.leading, it.holder.clone(), it.problem.clone());
             facts(&before) != facts(standing)
         });

@@ -8,6 +8,7 @@ mod explain;
 mod get;
 mod history;
 mod import;
+mod pause;
 mod plan;
 mod release;
 mod run;
@@ -40,6 +41,10 @@ pub enum Command {
     Set(set::Args),
     /// Delete stored rules
     Delete(delete::Args),
+    /// Stop scaling a consumer, or hold it at a size
+    Pause(pause::PauseArgs),
+    /// End a pause
+    Resume(pause::ResumeArgs),
     /// Hand workloads back when no controller runs: lift fences, remove annotations, wake what is at zero
     Release(release::Args),
     /// Replay a trace of tasks under some rules, and see their waits and cost beside the HPA's and KEDA's
@@ -65,6 +70,8 @@ impl Command {
             Self::Get(args) => args.run().await,
             Self::Set(args) => args.run().await,
             Self::Delete(args) => args.run().await,
+            Self::Pause(args) => args.run().await,
+            Self::Resume(args) => args.run().await,
             Self::Release(args) => args.run().await,
             Self::Simulate(args) => args.run(),
             Self::Doctor(args) => args.run().await,

@@ -38,6 +38,9 @@ pub struct Args {
     /// Raise what has fewer pods than this, since nothing else will wake it
     #[arg(long, env = "TIDEGATE_AT_LEAST", value_name = "PODS", default_value_t = 0)]
     at_least: u32,
+    /// First stop the controller: scale the Deployment of this name to zero, and take the Lease of this name from it
+    #[arg(long, env = "TIDEGATE_STOP", value_name = "NAME")]
+    stop: Option<Name>,
     #[command(flatten)]
     fleet: FleetArgs,
 }
@@ -46,8 +49,16 @@ impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let setup = self.fleet.setup(Run::Live).await?;
         survey::reach(&setup.cluster).await?;
-        let (ours, only_observed) = self.workloads(&setup).await?;
-        let mut release = Release::new(&setup, &ours);
+        let Some(controller) = &self.stop else { return self.release(&setup).await };
+        let lease = setup.cluster.take_over(controller).await?;
+        let outcome = self.release(&setup).await;
+        lease.resign().await;
+        outcome
+    }
+
+    async fn release(&self, setup: &Setup) -> anyhow::Result<ExitCode> {
+        let (ours, only_observed) = self.workloads(setup).await?;
+        let mut release = Release::new(setup, &ours);
         timeout(UNFENCED_WITHIN, release.lift_fences()).await.unwrap_or(Ok(()))?;
         let still_fenced: BTreeSet<_> = release.fleet.workloads().map(|(id, _)| id.clone()).collect();
         let _ = timeout(WOKEN_WITHIN, release.wake(self.at_least, &only_observed)).await;

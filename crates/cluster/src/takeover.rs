@@ -1,0 +1,47 @@
+//! Stops a controller from the outside. Helm runs an uninstall's hook while the controller is still up.
+
+use std::time::Duration;
+
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tidegate_core::Name;
+use tidegate_core::workload::WorkloadId;
+
+use crate::api::Request;
+use crate::kind::{DEPLOYMENT, TargetError, about};
+use crate::{Candidate, Cluster, Leadership};
+
+/// Longer than a pod's usual grace period and a Lease's duration together.
+const DEADLINE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, thiserror::Error)]
+pub enum TakeoverError {
+    #[error("cannot stop the controller")]
+    Stop(#[from] TargetError),
+    #[error("the controller was scaled to zero, but {0}")]
+    Lease(Name),
+}
+
+impl Cluster {
+    /// Scales the Deployment of this name to zero, and waits to hold the Lease of the same name. While that is held, a
+    /// replica that is slow to end cannot act.
+    pub async fn take_over(&self, name: &Name) -> Result<Leadership, TakeoverError> {
+        let id = WorkloadId { namespace: self.namespace().clone(), target: DEPLOYMENT.target(name.clone()) };
+        let stop = Request::merge(self.discovery.path(&id).await? + "/scale", &json!({"spec": {"replicas": 0}}));
+        match self.api.call::<IgnoredAny>(stop).await.map_err(about(&id)) {
+            Ok(_) | Err(TargetError::Missing(_)) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let mut leadership = self.elect(Candidate { lease: name.clone(), identity: "release".into(), address: None });
+        let elected = async {
+            while !leadership.is_leader() {
+                leadership.changed().await;
+            }
+        };
+        if tokio::time::timeout(DEADLINE, elected).await.is_err() {
+            let held = || "its Lease is still being renewed; see whether something has scaled it up again".into();
+            return Err(TakeoverError::Lease(leadership.problem().unwrap_or_else(held)));
+        }
+        Ok(leadership)
+    }
+}
