@@ -1,0 +1,31 @@
+{{/* Short enough to take the longest suffix that the chart adds. */}}
+{{- define "tidegate.name" -}}
+{{- ternary .Release.Name (print .Release.Name "-tidegate") (contains "tidegate" .Release.Name) | trunc 54 | trimSuffix "-" -}}
+{{- end -}}
+
+{{/* For objects outside the release's namespace, where releases of the same name must not collide. */}}
+{{- define "tidegate.globalName" -}}
+{{ include "tidegate.name" . }}:{{ .Release.Namespace }}
+{{- end -}}
+
+{{- define "tidegate.account" -}}
+{{ .Values.serviceAccount.existing | default (include "tidegate.name" .) }}
+{{- end -}}
+
+{{- define "tidegate.selector" -}}
+app.kubernetes.io/name: tidegate
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: controller
+{{- end -}}
+
+{{- define "tidegate.labels" -}}
+app.kubernetes.io/name: tidegate
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end -}}
+
+{{/* A JSON list, which is empty when every namespace is allowed. */}}
+{{- define "tidegate.namespaces" -}}
+{{ .Values.namespaces | default (ternary list (list .Release.Namespace) .Values.clusterWide) | toJson }}
+{{- end -}}

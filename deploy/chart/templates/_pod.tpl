@@ -1,0 +1,69 @@
+{{/* What the controller and the release hook share. Settings are variables, so that `kubectl exec` has them too. */}}
+
+{{- define "tidegate.pod" -}}
+serviceAccountName: {{ include "tidegate.account" . }}
+{{- /* A Service called tidegate-something would otherwise set TIDEGATE_ variables. */}}
+enableServiceLinks: false
+securityContext: {{ toJson .Values.podSecurityContext }}
+{{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with get $.Values $key }}
+{{ $key }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+volumes:
+  - name: config
+    configMap: {name: {{ include "tidegate.name" . }}}
+  {{- if not .Values.rulesFrom.database.urlSecret.name }}
+  - name: rules
+    configMap: {name: {{ .Values.rulesFrom.configMap.name | default (print (include "tidegate.name" .) "-rules") | quote }}}
+  {{- end }}
+  {{- range $number, $name := include "tidegate.secrets" . | fromJsonArray }}
+  - name: secret-{{ $number }}
+    secret: {secretName: {{ quote $name }}}
+  {{- end }}
+{{- end -}}
+
+{{- define "tidegate.secrets" -}}
+{{ append .Values.secrets (ternary .Values.metricsApi.tlsSecret "" .Values.metricsApi.enabled) | compact | uniq | toJson }}
+{{- end -}}
+
+{{- define "tidegate.container" -}}
+{{- $database := .Values.rulesFrom.database -}}
+{{- $repository := required "set image.repository to where you pushed the image" .Values.image.repository -}}
+name: tidegate
+image: {{ print $repository ":" (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+resources: {{ toJson .Values.resources }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+env:
+  - name: POD_IP
+    valueFrom: {fieldRef: {fieldPath: status.podIP}}
+  - {name: TIDEGATE_CONFIG, value: /etc/tidegate/config/config.yaml}
+  - {name: TIDEGATE_LEASE, value: {{ include "tidegate.name" . }}}
+  - {name: TIDEGATE_LOG_FORMAT, value: {{ .Values.log.format }}}
+  - {name: TIDEGATE_LOG_LEVEL, value: {{ .Values.log.level }}}
+  {{- if $database.urlSecret.name }}
+  - name: TIDEGATE_DB
+    valueFrom: {secretKeyRef: {{ toJson $database.urlSecret }}}
+  {{- with $database.table }}
+  - {name: TIDEGATE_RULES_TABLE, value: {{ quote . }}}
+  {{- end }}
+  {{- else }}
+  - {name: TIDEGATE_RULES, value: {{ print "/etc/tidegate/rules/" .Values.rulesFrom.configMap.key | quote }}}
+  {{- end }}
+  {{- range .Values.extraEnv }}
+  - {{ toJson . }}
+  {{- end }}
+volumeMounts:
+  - {name: config, mountPath: /etc/tidegate/config, readOnly: true}
+  {{- if not $database.urlSecret.name }}
+  - {name: rules, mountPath: /etc/tidegate/rules, readOnly: true}
+  {{- end }}
+  {{- range $number, $name := include "tidegate.secrets" . | fromJsonArray }}
+  - {name: secret-{{ $number }}, mountPath: /secrets/{{ $name }}, readOnly: true}
+  {{- end }}
+{{- end -}}

@@ -1,0 +1,25 @@
+{{- $labels := merge (include "tidegate.labels" . | fromYaml) .Values.monitoring.labels }}
+{{- if .Values.monitoring.serviceMonitor }}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ include "tidegate.name" . }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- toYaml $labels | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- omit (include "tidegate.selector" . | fromYaml) "app.kubernetes.io/component" | toYaml | nindent 6 }}
+  endpoints:
+    # A series' `namespace` is its consumer's, not Tidegate's.
+    - {port: http, honorLabels: true}
+{{- end }}
+{{- with .Values.monitoring.alerts }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ include "tidegate.name" $ }}
+  namespace: {{ quote $.Release.Namespace }}
+  labels: {{- toYaml $labels | nindent 4 }}
+spec: {{- nindent 2 . }}
+{{- end }}

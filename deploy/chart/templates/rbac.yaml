@@ -1,0 +1,71 @@
+{{- define "tidegate.workloadRules" -}}
+{{- $patch := ternary "" ", patch" .Values.dryRun -}}
+{{- $apps := list (dict "apiGroup" "apps" "resource" "deployments") (dict "apiGroup" "apps" "resource" "statefulsets") -}}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch{{ $patch }}]}
+{{- range concat $apps .Values.rbac.extraKinds }}
+- {apiGroups: [{{ quote .apiGroup }}], resources: [{{ .resource }}], verbs: [get, list, watch{{ $patch }}]}
+- {apiGroups: [{{ quote .apiGroup }}], resources: [{{ .resource }}/scale], verbs: [get{{ $patch }}]}
+{{- end }}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+- {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch]}
+- {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
+{{- if not .Values.dryRun }}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+{{- end }}
+{{- end -}}
+
+{{- define "tidegate.ownRules" -}}
+{{- $name := include "tidegate.name" . -}}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, patch]}
+{{- if and .Values.releaseHook.enabled (not .Values.dryRun) }}
+{{- /* The release hook stops the controller first. */}}
+- {apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ $name }}], verbs: [get, patch]}
+{{- end }}
+{{- end -}}
+
+{{/* Binds a role to the account, in `namespace` or else everywhere. With `rules` it makes the role, too. */}}
+{{- define "tidegate.grant" }}
+{{- $kind := ternary "Role" "ClusterRole" (hasKey . "namespace") }}
+{{- $metadata := merge (pick . "name" "namespace") (dict "labels" (include "tidegate.labels" .root | fromYaml)) }}
+{{- if .rules }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{- toYaml $metadata | nindent 2 }}
+rules: {{- include .rules .root | nindent 2 }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .role | default .name | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "tidegate.account" .root }}, namespace: {{ quote .root.Release.Namespace }}}
+{{- end -}}
+
+{{- if not .Values.serviceAccount.existing }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "tidegate.account" . }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "tidegate.labels" . | nindent 4 }}
+  annotations: {{ toJson .Values.serviceAccount.annotations }}
+{{- end }}
+
+{{- if .Values.rbac.create }}
+{{- $global := include "tidegate.globalName" . }}
+{{- include "tidegate.grant" (dict "root" . "name" (include "tidegate.name" .) "namespace" .Release.Namespace "rules" "tidegate.ownRules") }}
+{{- if .Values.clusterWide }}
+{{- include "tidegate.grant" (dict "root" . "name" $global "rules" "tidegate.workloadRules") }}
+{{- else }}
+{{- range include "tidegate.namespaces" . | fromJsonArray }}
+{{- include "tidegate.grant" (dict "root" $ "name" $global "namespace" . "rules" "tidegate.workloadRules") }}
+{{- end }}
+{{- end }}
+{{- if .Values.metricsApi.enabled }}
+{{- $reader := "extension-apiserver-authentication-reader" }}
+{{- include "tidegate.grant" (dict "root" . "name" (print $global ":front-proxy") "namespace" "kube-system" "role" $reader) }}
+{{- end }}
+{{- end }}

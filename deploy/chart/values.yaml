@@ -1,0 +1,91 @@
+image:
+  # A released chart has this filled in.
+  repository: ""
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One replica leads, and the others wait to take over.
+replicas: 2
+
+# Decide and report, but change nothing. No right to change a workload is then granted.
+dryRun: false
+
+# The namespaces whose workloads Tidegate may scale. Default: the release's own.
+namespaces: []
+# Every namespace, through a ClusterRole. `namespaces` then only limits what rules may touch.
+clusterWide: false
+
+# What to measure, as in Tidegate's config file. These go into a ConfigMap, so give passwords as files:
+#   default: {url: "amqp://scaler@rabbitmq:5672//", password_file: /secrets/broker/password}
+sources: {}
+# Secrets to mount, each at /secrets/NAME/KEY. A rotated secret needs no restart.
+secrets: []
+
+# The rules, as in a rule file.
+rules:
+  consumers: []
+  budgets: []
+# Or one of these, in place of `rules`.
+rulesFrom:
+  configMap:
+    name: ""
+    key: rules.yaml
+  database:
+    # A Secret that holds the URL, postgres://… or mysql://…
+    urlSecret:
+      name: ""
+      key: url
+    # A table or view of your own, in place of Tidegate's tables.
+    table: ""
+
+rbac:
+  create: true
+  # Kinds to scale besides Deployments and StatefulSets, such as {apiGroup: argoproj.io, resource: rollouts}.
+  extraKinds: []
+serviceAccount:
+  # An account of your own. Default: the chart makes one.
+  existing: ""
+  annotations: {}
+
+# Before an uninstall: stop the controller, lift its fences and remove its annotations.
+releaseHook:
+  enabled: true
+  # A workload that is smaller is raised to this, since nothing will wake it any more.
+  atLeast: 1
+
+# The external metrics API, for HorizontalPodAutoscalers. A cluster has room for only one such server.
+metricsApi:
+  enabled: false
+  # A kubernetes.io/tls Secret and its CA in base64. Without them the API server does not verify Tidegate.
+  tlsSecret: ""
+  caBundle: ""
+
+# Objects for the Prometheus Operator.
+monitoring:
+  serviceMonitor: false
+  # Alert rules: --set-file monitoring.alerts=monitoring/alerts.yaml
+  alerts: ""
+  labels: {}
+
+log:
+  format: json
+  level: info
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 512Mi}
+extraArgs: []
+extraEnv: []
+podAnnotations: {}
+podLabels: {}
+# On OpenShift, set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
