@@ -5,6 +5,7 @@
 mod day;
 mod demo;
 mod reaction;
+mod soak;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -19,6 +20,8 @@ enum Command {
     Demo(demo::Args),
     #[command(subcommand)]
     Bench(Bench),
+    /// Check the promises while the leader, the broker, the rules and the API server fail
+    Soak(soak::Args),
     /// Install programs into the cache folder, and print where they are
     Install {
         /// Default: all
@@ -39,6 +42,7 @@ enum Bench {
 async fn main() -> ExitCode {
     let passed = match Command::parse() {
         Command::Demo(args) => demo::run(args).await,
+        Command::Soak(args) => soak::run(args).await,
         Command::Bench(Bench::Reaction(args)) => reaction::run(args).await,
         Command::Bench(Bench::Day(args)) => day::run(args).await,
         Command::Install { tools } => {

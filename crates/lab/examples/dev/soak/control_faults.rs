@@ -1,0 +1,124 @@
+//! Faults of the leader and the API server. Nothing can be scaled during them, so the canary is tried in between.
+
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use k8s_openapi::api::coordination::v1::Lease;
+use tidegate_lab::eventually;
+use tokio::time::sleep;
+
+use super::api_proxy::Mischief;
+use super::journal::Journal;
+use super::world::{Replica, World};
+use super::{between, canary, deck};
+
+/// Long enough for the other replica to take the Lease.
+const PAST_THE_LEASE: Duration = Duration::from_secs(13);
+
+#[derive(Clone, Copy, Debug)]
+enum Fault {
+    KillLeader,
+    RestartLeader,
+    FreezeLeader,
+    DeposeLeader,
+    CutLeaderOff,
+    StallLeader,
+    ExpireWatches,
+    Answer(Mischief),
+    KillApiServer,
+    RestartApiServer,
+    FreezeApiServer,
+}
+
+const FAULTS: [Fault; 13] = [
+    Fault::KillLeader,
+    Fault::RestartLeader,
+    Fault::FreezeLeader,
+    Fault::DeposeLeader,
+    Fault::CutLeaderOff,
+    Fault::StallLeader,
+    Fault::ExpireWatches,
+    Fault::Answer(Mischief::Conflict),
+    Fault::Answer(Mischief::TooManyRequests),
+    Fault::Answer(Mischief::LostReply),
+    Fault::KillApiServer,
+    Fault::RestartApiServer,
+    Fault::FreezeApiServer,
+];
+
+pub async fn run(world: &World, journal: &Journal, mut rng: Rng, until: Instant) {
+    for fault in deck(&FAULTS, rng.fork()).take_while(|_| Instant::now() < until) {
+        let leader = leader(world).await;
+        let fault = match fault {
+            Fault::KillLeader | Fault::RestartLeader if leader.identity == world.elder().identity => {
+                Fault::DeposeLeader
+            }
+            _ => fault,
+        };
+        let length = between(&mut rng, 1..14);
+        journal.fault(format_args!("{fault:?}, while {} leads", leader.identity));
+        inflict(fault, world, leader, length).await;
+        canary::recover(world, journal).await;
+        for _ in 0..2 {
+            canary::burst(world, journal, rng.i32(2..=9)).await;
+        }
+    }
+}
+
+async fn inflict(fault: Fault, world: &World, leader: &Replica, length: Duration) {
+    let (controller, api_server) = (leader.controller(), world.cluster.server());
+    match fault {
+        Fault::KillLeader => {
+            controller.process().kill();
+            leader.start_again().await;
+        }
+        Fault::RestartLeader => {
+            controller.process().stop().await;
+            leader.start_again().await;
+        }
+        Fault::FreezeLeader | Fault::DeposeLeader => {
+            controller.process().freeze();
+            sleep(if matches!(fault, Fault::DeposeLeader) { PAST_THE_LEASE } else { length }).await;
+            controller.process().thaw();
+        }
+        Fault::CutLeaderOff | Fault::StallLeader => {
+            if matches!(fault, Fault::StallLeader) {
+                leader.api.wire.stall()
+            } else {
+                leader.api.wire.cut()
+            }
+            sleep(length).await;
+            leader.api.wire.mend();
+        }
+        Fault::ExpireWatches => {
+            for _ in 0..3 {
+                world.replicas.iter().for_each(|replica| replica.api.expire_watches());
+                sleep(length / 6).await;
+            }
+        }
+        Fault::Answer(mischief) => {
+            world.replicas.iter().for_each(|replica| replica.api.set_mischief(Some(mischief)));
+            sleep(length).await;
+            world.replicas.iter().for_each(|replica| replica.api.set_mischief(None));
+        }
+        Fault::KillApiServer => {
+            api_server.kill();
+            api_server.start().await;
+        }
+        Fault::RestartApiServer => api_server.restart().await,
+        Fault::FreezeApiServer => {
+            api_server.freeze();
+            sleep(length).await;
+            api_server.thaw();
+        }
+    }
+    world.cluster.wait_until_ready().await;
+}
+
+async fn leader(world: &World) -> &Replica {
+    eventually("a replica to hold the Lease", async || {
+        let holder = world.namespace.api::<Lease>().get("tidegate").await.ok()?.spec?.holder_identity?;
+        world.replicas.iter().find(|replica| holder.starts_with(replica.identity))
+    })
+    .await
+}

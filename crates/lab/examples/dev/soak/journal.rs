@@ -1,0 +1,51 @@
+//! What happened during a soak. Lines are stamped in UTC, as Tidegate's log is.
+
+use std::cell::{Cell, RefCell};
+use std::fmt::Display;
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Promise {
+    Noticed,
+    NoInterruption,
+    UnknownIsNotZero,
+    Limits,
+    Contained,
+    Reasons,
+    NoFenceLeft,
+}
+
+#[derive(Default)]
+pub struct Journal {
+    pub faults: Cell<usize>,
+    pub broken: RefCell<Vec<(Promise, String)>>,
+    /// From a burst on the canary's queue to its replicas, with the leader and the API server in order.
+    pub reactions: RefCell<Vec<Duration>>,
+    /// From the end of a fault of the leader or the API server until the canary has shrunk and grown again.
+    pub recoveries: RefCell<Vec<Duration>>,
+    pub reasons_seen: Cell<usize>,
+    /// Of the replica that is never killed.
+    pub resident_bytes: RefCell<Vec<u64>>,
+}
+
+impl Journal {
+    pub fn fault(&self, what: impl Display) {
+        self.faults.update(|count| count + 1);
+        say(format_args!("fault {}: {what}", self.faults.get()));
+    }
+
+    pub fn check(&self, promise: Promise, kept: bool, otherwise: impl FnOnce() -> String) {
+        if kept {
+            return;
+        }
+        let broken = (promise, otherwise());
+        if !self.broken.borrow().contains(&broken) {
+            say(format_args!("BROKEN {promise:?}: {}", broken.1));
+            self.broken.borrow_mut().push(broken);
+        }
+    }
+}
+
+pub fn say(what: impl Display) {
+    println!("{:.3}  {what}", jiff::Timestamp::now());
+}

@@ -1,0 +1,70 @@
+//! Bursts of long and short tasks with lulls between, so that pods are for ever being added and given up.
+
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use kube::ResourceExt;
+use serde_json::Value;
+use tidegate_lab::Task;
+use tokio::time::{sleep, timeout};
+
+use super::between;
+use super::journal::{Journal, Promise, say};
+use super::world::{BUDGET, WORKERS, World};
+
+/// Celery's workers wait up to 32 s to reconnect, and on Redis restore lost tasks about every 100 s.
+const SETTLING: Duration = Duration::from_secs(240);
+
+pub async fn send_bursts(world: &World, mut rng: Rng, until: Instant) {
+    let [mail, reports] = WORKERS.map(|queue| feed(world, queue, rng.fork()));
+    let _ = timeout(until.saturating_duration_since(Instant::now()), async { tokio::join!(mail, reports) }).await;
+}
+
+async fn feed(world: &World, queue: &str, mut rng: Rng) {
+    loop {
+        // A burst, and then stragglers, which arrive just as pods are being chosen for removal.
+        for size in [rng.usize(3..8), 1, 1] {
+            let seconds = |_| Task::seconds(if rng.u8(..4) == 0 { 8.0 + rng.f64() * 8.0 } else { rng.f64() * 3.0 });
+            let tasks: Vec<_> = (0..size).map(seconds).collect();
+            let turn = world.broker_turn.lock().await;
+            world.app.send_all(queue, tasks).await;
+            drop(turn);
+            sleep(between(&mut rng, 4..16)).await;
+        }
+    }
+}
+
+/// With the faults over, the fleet must come to rest, and what is left of it must take work.
+pub async fn settle(world: &World, journal: &Journal) {
+    say("the faults are over");
+    world.app.release_all();
+    let at_rest = within(async || {
+        let mut pods = world.namespace.pods("mail").await;
+        pods.extend(world.namespace.pods("reports").await);
+        let fenced =
+            |record: &String| !serde_json::from_str(record).is_ok_and(|record: Value| record["lifted"] == true);
+        pods.len() == 1 && !pods.iter().any(|pod| pod.annotations().get("tidegate/fence").is_some_and(fenced))
+    });
+    journal.check(Promise::NoFenceLeft, at_rest.await, || "the fleet did not come to rest at one unfenced pod".into());
+
+    let mut held = Vec::new();
+    for queue in WORKERS {
+        held.extend(world.app.send_all(queue, (0..BUDGET / WORKERS.len()).map(|_| Task::held())).await);
+    }
+    let survivor = world.namespace.pods("reports").await.first().map(ResourceExt::name_any);
+    let takes_work = within(async || {
+        let truth = world.app.truth();
+        let pods: Vec<_> = held.iter().flat_map(|task| truth.runs_of(task)).map(|run| Some(&run.pod)).collect();
+        pods.contains(&survivor.as_ref()) && truth.of_queue("mail").running().len() == BUDGET / WORKERS.len()
+    });
+    journal.check(Promise::NoFenceLeft, takes_work.await, || format!("{survivor:?} or the mailers take no work"));
+}
+
+async fn within(reached: impl AsyncFn() -> bool) -> bool {
+    let wait = async {
+        while !reached().await {
+            sleep(Duration::from_millis(500)).await;
+        }
+    };
+    timeout(SETTLING, wait).await.is_ok()
+}
