@@ -3,6 +3,7 @@
 mod check;
 mod flaw;
 mod sources;
+mod values;
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -185,7 +185,7 @@ impl Judge<'_> {
             let kept =
                 if about.kept && severity == Severity::Error { " (its last valid form stays in force)" } else { "" };
             let text = format!("{place}: {who}: {}{kept}", Flaw { path, ..flaw.clone() });
-            self.problems.push(Problem { severity, consumer: about.consumer.clone(), text });
+            self.problems.push(Problem { consumer: about.consumer.clone(), ..Problem::new(severity, text) });
         }
         read.ok().filter(|_| rows_are_sound)
     }

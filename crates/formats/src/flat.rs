@@ -145,8 +145,10 @@ pub(crate) fn read_text(name: &str, text: &str) -> Result<Draft, Error> {
     let mut count = 0;
     while let Some(row) = table.next_row().map_err(error)? {
         let cells: [&str; COLUMNS.len()] = std::array::from_fn(|column| row.get(column));
-        // A spreadsheet's sum under the numbers.
-        if cells[0].eq_ignore_ascii_case("total") && cells[1].is_empty() {
+        let is_sum = cells[0].eq_ignore_ascii_case("total") && cells[1].is_empty();
+        // A spreadsheet's errors, such as `#N/A`, are in capitals.
+        let is_commented_out = cells[0].starts_with('#') && cells[0].contains(char::is_lowercase);
+        if is_sum || is_commented_out {
             continue;
         }
         let entry = rows.add(row.line, cells);

@@ -21,12 +21,18 @@ pub enum Severity {
 }
 
 impl Problem {
-    pub fn error(text: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, consumer: None, text: text.into() }
+    /// The text is kept to one line, whatever it quotes.
+    pub fn new(severity: Severity, text: impl AsRef<str>) -> Self {
+        let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+        Self { severity, consumer: None, text: text.as_ref().chars().map(shown).collect() }
     }
 
-    pub fn warning(text: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, consumer: None, text: text.into() }
+    pub fn error(text: impl AsRef<str>) -> Self {
+        Self::new(Severity::Error, text)
+    }
+
+    pub fn warning(text: impl AsRef<str>) -> Self {
+        Self::new(Severity::Warning, text)
     }
 
     pub fn is_error(&self) -> bool {

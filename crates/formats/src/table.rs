@@ -99,7 +99,7 @@ impl<R: Read> Table<R> {
         while let Some(line) = self.advance()? {
             let mut filled = self.record.iter().map(clean).filter(|cell| !cell.is_empty());
             let is_comment = filled.clone().count() == 1 && self.record[0].starts_with('#');
-            let is_ruler = filled.all(|cell| cell.bytes().all(|byte| b"-=+:".contains(&byte)));
+            let is_ruler = filled.all(|cell| cell.bytes().all(|byte| b"-=+:`".contains(&byte)));
             if !is_comment && !is_ruler && self.record != self.header.titles {
                 return Ok(Some(Row { line, record: &self.record, header: &self.header }));
             }

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::values::{Check, MAX_NAME_BYTES, MAX_QUERY_BYTES, is_label, is_subdomain};
 use super::{
     AfterTimeout, Budget, Flaw, Measure, Port, QueueSelector, ResourceTarget, Rule, RuleSet, Workers, did_you_mean,
     sources,
@@ -16,11 +17,6 @@ use crate::reading::Catalog;
 pub const MAX_PODS: u32 = 100_000;
 const MAX_UNITS: u32 = 1_000_000_000;
 const MAX_LIST: usize = 1_000;
-const MAX_NAME_BYTES: usize = 255;
-const MAX_QUERY_BYTES: usize = 16_384;
-const MAX_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
-/// Thresholds, shares and weights stay within this range, so that no sum or quotient of them overflows.
-const POSITIVE: std::ops::RangeInclusive<f64> = 1e-9..=1e18;
 
 /// What the operator set, which rules have to fit.
 #[derive(Clone, Debug)]
@@ -93,9 +89,6 @@ impl RuleSet {
         with_need.filter(|(budget, needed)| *needed > u64::from(budget.limit)).collect()
     }
 }
-
-#[derive(Default)]
-struct Check(Vec<Flaw>);
 
 impl Check {
     fn identity(&mut self, rule: &Rule, context: &Context) {
@@ -273,7 +266,8 @@ impl Check {
                     true => "define it among the budgets".to_owned(),
                     false => did_you_mean(budget, budgets.iter().map(|name| &**name)),
                 };
-                self.flaw(path, format!("there is no budget `{budget}`"), fix);
+                // One is enough, since each suggestion is a search of all the budgets.
+                return self.flaw(path, format!("there is no budget `{budget}`"), fix);
             } else if !(1..=MAX_UNITS).contains(units) {
                 self.flaw(path, format!("a pod cannot take {units} units"), format!("use 1 to {MAX_UNITS}"));
             }
@@ -285,59 +279,4 @@ impl Check {
             self.flaw(path, format!("{count} is above the maximum of {}", rule.max), "lower it, or raise the maximum");
         }
     }
-
-    fn positive(&mut self, path: &str, number: f64) {
-        if number <= 0.0 {
-            self.flaw(path, format!("is {number}"), "use a number above 0");
-        } else if !POSITIVE.contains(&number) {
-            let fix = format!("use {:e} to {:e}", POSITIVE.start(), POSITIVE.end());
-            self.flaw(path, format!("{number:e} is out of range"), fix);
-        }
-    }
-
-    fn duration(&mut self, path: &str, duration: Option<Duration>) {
-        if duration.is_some_and(|duration| duration > MAX_DURATION) {
-            self.flaw(path, "is longer than a year", "use at most 366d");
-        }
-    }
-
-    fn text(&mut self, path: &str, text: &str, most_bytes: usize) {
-        let is_query = most_bytes == MAX_QUERY_BYTES;
-        if text.is_empty() || text.len() > most_bytes {
-            self.flaw(path, format!("is {} bytes long", text.len()), format!("use 1 to {most_bytes}"));
-        } else if text.contains(|c: char| c.is_control() && !(is_query && c.is_whitespace())) {
-            self.flaw(path, format!("{text:?} holds a control character"), "remove that character");
-        }
-    }
-
-    fn distinct_names<'a>(&mut self, list: &str, names: impl Iterator<Item = &'a Name>) {
-        let mut seen = BTreeSet::new();
-        for (index, name) in names.enumerate() {
-            let path = format!("{list}[{index}].name");
-            self.text(&path, name, MAX_NAME_BYTES);
-            if !seen.insert(name) {
-                self.flaw(path, format!("`{name}` is used twice"), "give each its own name");
-            }
-        }
-    }
-
-    fn object_name(&mut self, path: &str, name: &str) {
-        if !is_subdomain(name) {
-            let fix = "use at most 253 lower-case letters, digits, and inner `-` and `.`";
-            self.flaw(path, format!("`{name}` is not a Kubernetes name"), fix);
-        }
-    }
-
-    fn flaw(&mut self, path: impl Into<String>, cause: impl Into<String>, fix: impl Into<String>) {
-        self.0.push(Flaw::new(path, cause, fix));
-    }
-}
-
-fn is_subdomain(name: &str) -> bool {
-    name.len() <= 253 && name.split('.').all(is_label)
-}
-
-fn is_label(label: &str) -> bool {
-    let allowed = label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-    allowed && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
 }

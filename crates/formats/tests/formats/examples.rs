@@ -104,7 +104,7 @@ fn any_name_survives_printing() {
         "a,b",
         "it's \"so\"",
         "“q”",
-        "a:\u{a0}b",
+        "a\u{2028}b",
         "队列",
         "<<",
         "\\n",

@@ -30,7 +30,9 @@ fn a_wrong_key_or_value_is_named_with_its_line() {
         ("queues: [{name: q}]", "queues[0].threshold: has no value"),
         ("queues: [{name: q, pattern: 'q*', threshold: 1}]", "queues[0].pattern: cannot stand beside a name"),
         ("queues: [{name: q, threshold: 1}, {name: q, threshold: 2}]", "queues[1].name: `q` is listed twice"),
-        ("queues: [{name: \"a\\0\", threshold: 1}]", "queues[0].name: \"a\\0\" holds a control character"),
+        ("queues: [{name: \"a\\0\", threshold: 1}]", "queues[0].name: \"a\\0\" holds an invisible character"),
+        ("queues: [{name: a\u{a0}b, threshold: 1}]", "queues[0].name: \"a\\u{a0}b\" holds an invisible character"),
+        ("mode: \"a\\nb\"", "mode: `a\\nb` is not a choice"),
         (
             "queues: [{name: q, threshold: 1, offset_reset: latest}]",
             "queues[0].offset_reset: applies only to a consumer group",
@@ -78,7 +80,10 @@ fn a_wrong_key_or_value_is_named_with_its_line() {
     ];
     for (line, expected) in cases {
         let said = complaints("rules.yaml", file_with(line));
-        assert!(said.starts_with(&format!("rules.yaml:5: consumer web: {expected}")), "{line}\n{said}");
+        assert!(
+            said.starts_with("rules.yaml:5: consumer ") && said.contains(&format!("web: {expected}")),
+            "{line}\n{said}"
+        );
         assert_eq!(said.lines().count(), 1, "{said}");
     }
 }

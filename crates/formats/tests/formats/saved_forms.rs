@@ -56,6 +56,7 @@ fn a_spreadsheets_csv_is_read() {
         CSV.replace('\n', ",\n"),
         CSV.replace("consumer_name,queue_name,threshold", " Consumer Name ,QUEUE-NAME,Threshold (messages)"),
         CSV.replace("mail,", "Mail,"),
+        format!("```csv\n{CSV}#old,old-queue,1,0,5\n```\n"),
     ];
     files.iter().for_each(|file| assert_eq!(rules("rules.csv", file), rules("clean.csv", CSV), "{file}"));
 }
