@@ -1,7 +1,8 @@
 //! Servers that ask for certificates, stop and hang, and the secrets that reach them.
 
+use tidegate_core::{ConsumerId, Time};
 use tidegate_lab::{MySql, Options, PASSWORD, Pki, Postgres, Server, SqlDatabase, Tls, USER};
-use tidegate_store::{Address, Store};
+use tidegate_store::{Address, HistoryRow, Store};
 
 use crate::{THREE_CONSUMERS, apply, context, maximums, next, next_where};
 
@@ -49,6 +50,36 @@ async fn exercise(server: &Server, database: SqlDatabase, [ca, cert, key]: [&str
     server.start().await;
     database.execute("UPDATE tidegate_consumers SET max_pods = 8").await;
     next_where(&mut feed, |snapshot| snapshot.problems.is_empty() && maximums(&snapshot.rules) == [8, 8, 8]).await;
+}
+
+#[tokio::test]
+async fn a_controller_needs_only_to_read_rules_and_write_history() {
+    let (postgres, mysql) = (Postgres::shared().await.database().await, MySql::shared().await.database().await);
+    let mysql_tables = format!("{}.*", mysql.name());
+    for (database, with, tables) in
+        [(postgres, "LOGIN PASSWORD", "ALL TABLES IN SCHEMA public"), (mysql, "IDENTIFIED BY", &*mysql_tables)]
+    {
+        apply(&Store::database(Address::parse(&database.url()).unwrap()), THREE_CONSUMERS).await.unwrap();
+        let grants = format!(
+            "CREATE USER reader {with} '{PASSWORD}'; GRANT SELECT ON {tables} TO reader;
+             GRANT INSERT, DELETE ON tidegate_history TO reader"
+        );
+        database.execute(&grants).await;
+        let store =
+            Store::database(Address::parse(&database.url().replace(&format!("//{USER}:"), "//reader:")).unwrap());
+        assert_eq!(maximums(&next(&mut store.watch(context())).await.rules), [5, 6, 10]);
+        let consumer = ConsumerId { namespace: "default".into(), name: "consumer-y".into() };
+        let row = HistoryRow {
+            time: Time::default(),
+            consumer,
+            from: 1,
+            to: 2,
+            reasons: Vec::new(),
+            sentence: String::new(),
+        };
+        store.history().unwrap().append(&[row]).await.unwrap();
+        assert!(apply(&store, &THREE_CONSUMERS.replace("max: 5", "max: 9")).await.is_err());
+    }
 }
 
 #[test]
