@@ -40,7 +40,7 @@ pub enum Tool {
     OldCelery,
     /// A python with confluent-kafka
     KafkaClient,
-    /// ruff, mypy and shellcheck
+    /// ruff, mypy, shellcheck and cargo-deny
     Linters,
 }
 
@@ -66,7 +66,9 @@ impl Tool {
             // Kombu is held to its release of the same time: the two differ in how they prefetch.
             Self::OldCelery => ("celery-5.4", PYTHON, &["celery[redis]==5.4.0", "kombu==5.4.2"]),
             Self::KafkaClient => ("kafka-client", PYTHON, &["confluent-kafka==2.16.2"]),
-            Self::Linters => ("linters", &["python=3.11", "pip", "shellcheck=0.11"], &["ruff", "mypy"]),
+            Self::Linters => {
+                ("linters", &["python=3.11", "pip", "shellcheck=0.11", "cargo-deny=0.19"], &["ruff", "mypy"])
+            }
         };
         Recipe { name, conda, pypi, debian: &[] }
     }
