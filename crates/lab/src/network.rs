@@ -3,7 +3,7 @@
 mod proxy;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 pub use proxy::Proxy;
 
@@ -31,7 +31,8 @@ pub fn free_address() -> SocketAddr {
 
 /// An HTTP client that trusts the lab's CA, uses no web proxy and keeps no connection open.
 pub fn http() -> reqwest::Client {
-    http_builder().build().expect("build an HTTP client")
+    static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| http_builder().build().expect("build an HTTP client"));
+    CLIENT.clone()
 }
 
 pub(crate) fn http_builder() -> reqwest::ClientBuilder {

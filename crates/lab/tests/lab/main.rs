@@ -2,4 +2,5 @@
 
 mod cluster;
 mod pods;
+mod processes;
 mod servers;

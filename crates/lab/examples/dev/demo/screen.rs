@@ -74,7 +74,7 @@ fn row(name: &str, truth: &Truth, detail: &Value) -> String {
     let marks =
         [("busy", "●"), ("fenced", "◐"), ("idle", "○"), ("starting", "·"), ("silent", "?"), ("terminating", "×")];
     let pods = marks.map(|(state, mark)| mark.repeat(states.iter().filter(|&&seen| seen == state).count())).concat();
-    let why = texts(&detail["consumer"]["reasons"], "text").join("; ");
+    let why = texts(&detail["reasons"], "text").join("; ");
     format!("{name:<10}{waiting:>7}{running:>8}  {pods:<14}{why}")
 }
 
