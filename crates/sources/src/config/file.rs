@@ -31,8 +31,8 @@ fn parse(text: &str, directory: &Path) -> Result<Contents, String> {
     let document: Value = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let place = error.location().map(|at| format!("line {}, column {}: ", at.line(), at.column()));
         format!(
-            "{}this is not valid YAML, or nests too deeply; indent with spaces, give each key once, and put URLs and \
-             queries in quotes",
+            "{}this is not valid YAML, or nests too deeply; use plain spaces (no tabs or no-break spaces), \
+             give each key once, and put URLs and queries in quotes",
             place.unwrap_or_default()
         )
     })?;

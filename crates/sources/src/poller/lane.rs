@@ -1,7 +1,7 @@
 //! One loop that sweeps a set of probes, sends what it read, and rests.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tidegate_core::Name;
@@ -21,14 +21,26 @@ pub struct Status {
     pub interval: Duration,
 }
 
-/// A source's running totals, which outlive its lanes.
+/// What a source's lanes keep together, and what outlives them.
 #[derive(Default)]
 pub struct Tally {
     sweeps: AtomicU64,
     failures: AtomicU64,
+    /// An outage is logged once, and not by every lane.
+    logged_error: Mutex<Option<Name>>,
 }
 
 impl Tally {
+    fn log_change(&self, source: &str, error: Option<&Name>) {
+        let mut logged = self.logged_error.lock().unwrap_or_else(PoisonError::into_inner);
+        match error {
+            _ if logged.as_ref() == error => {}
+            Some(error) => tracing::warn!(source, error = &**error, "cannot read a source"),
+            None => tracing::info!(source, "a source answers again"),
+        }
+        *logged = error.cloned();
+    }
+
     pub fn counts(&self) -> (u64, u64) {
         (self.sweeps.load(Relaxed), self.failures.load(Relaxed))
     }
@@ -107,16 +119,13 @@ impl Sweeper {
         let source = &*self.link.settings().name;
         let mut status = self.report.borrow().clone();
         self.tally.sweeps.fetch_add(1, Relaxed);
-        if let Some(error) = error {
-            if status.error.as_ref() != Some(error) {
-                tracing::warn!(source, error = &**error, "cannot read a source");
-            }
+        if status.error.as_ref() != error {
+            self.tally.log_change(source, error);
+        }
+        if error.is_some() {
             self.tally.failures.fetch_add(1, Relaxed);
             status.interval = self.pace.after_failure();
         } else {
-            if status.error.is_some() {
-                tracing::info!(source, "a source answers again");
-            }
             status.last_success = Some(jiff::Timestamp::now());
             status.cost = cost;
             status.interval = self.pace.after_success(cost, probes);

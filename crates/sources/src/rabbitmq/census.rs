@@ -13,6 +13,7 @@ use tidegate_core::rule::QueueSelector;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
+use super::endpoint::LONGEST_NAME;
 use super::management::{COUNTERS, Counters, Management, ManagementError, TOTALS, Totals};
 
 /// The least time between two censuses, and how many times the cost of the last one it must also be.
@@ -88,7 +89,7 @@ impl Census {
         vhost_size: usize,
         acknowledged: Option<Arc<Acknowledged>>,
     ) -> Result<Self, ManagementError> {
-        let few = |names: &[Name]| names.len() * LISTED_PER_REQUEST < vhost_size;
+        let few = |names: &[Name]| names.len() * LISTED_PER_REQUEST < vhost_size && names.iter().all(fits_a_path);
         let acknowledged = match acknowledged {
             _ if wanted.counted_names.is_empty() && !wanted.counted_patterns => None,
             Some(recent) if Instant::now() < recent.next_due => Some(recent),
@@ -117,6 +118,11 @@ impl Acknowledged {
         let by_queue = queues.iter().filter_map(|queue| Some((queue.name.clone(), queue.acknowledged()?))).collect();
         Ok(Self { by_queue, next_due: started + pause(FOR_COUNTERS, started.elapsed()) })
     }
+}
+
+/// No escaping makes `..` a part of a URL's path, and one such name must not spoil the census for the rest.
+fn fits_a_path(name: &Name) -> bool {
+    !["", ".", ".."].contains(&&**name) && name.len() <= LONGEST_NAME
 }
 
 fn pause((least, times_cost): (Duration, u32), cost: Duration) -> Duration {

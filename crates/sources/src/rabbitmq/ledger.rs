@@ -20,6 +20,8 @@ use super::wire::Answer;
 const QUORUM_DELAY: Duration = Duration::from_secs(6);
 /// Each refused declare costs a channel and a line in the broker's log, so they are repeated sparingly.
 const RETRY_AFTER: Duration = Duration::from_secs(2);
+/// The census stands in meanwhile, as for an exclusive queue, which will never be ours to declare.
+const RETRY_LISTED_AFTER: Duration = Duration::from_secs(30);
 const RETRIES_PER_SWEEP: usize = 32;
 /// A quorum queue with no leader answers "no messages, no consumers". With no census to ask, messages that vanish along
 /// with every consumer are doubted for the time that an election may take.
@@ -79,8 +81,14 @@ impl Ledger {
                 State::Counted { .. } => sound.push(name.clone()),
                 State::Unasked => new.push(name.clone()),
                 State::Refused { at, why } => {
-                    let newer_census = census.filter(|census| census.started > *at && why.kind == UnknownKind::Missing);
-                    if newer_census.map_or(now >= *at + RETRY_AFTER, |_| listed.is_some()) {
+                    let is_due = match (why.kind, listed) {
+                        (UnknownKind::Missing, _) if census.is_some_and(|census| census.started > *at) => {
+                            listed.is_some()
+                        }
+                        (UnknownKind::Failed, Some(_)) => now >= *at + RETRY_LISTED_AFTER,
+                        _ => now >= *at + RETRY_AFTER,
+                    };
+                    if is_due {
                         retries.push((*at, name));
                     }
                 }

@@ -61,7 +61,7 @@ async fn any_name_works_in_the_default_vhost_however_its_url_ends() {
     let (base, management) = (vhost.broker_url(), RabbitMq::shared().await.management_address());
     let base = base.trim_end_matches("%2F").trim_end_matches('/');
     vhost.declare_all((0..60).map(|n| format!("bystander-{n}"))).await;
-    for (name, ending) in [("billing/eu", ""), ("a+b c%2F#?", "//"), ("größe", "/")] {
+    for (name, ending) in [("billing/eu", ""), ("a+b c%2F#?", "//"), ("größe", "/"), ("..", "/%2F")] {
         let probe = Probe::queue(name);
         vhost.declare(name).await;
         vhost.publish(name, 3).await;

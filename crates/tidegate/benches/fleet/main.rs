@@ -72,6 +72,8 @@ async fn main() -> ExitCode {
     eprintln!("Sending bursts");
     let together = bursts::all_at_once(&stage).await;
     let single = bursts::one_at_a_time(&stage).await;
+    eprintln!("Freezing and restarting the broker");
+    let [from_a_hang, from_a_restart] = stage.recoveries(&controller).await;
 
     let [memory, cpu, reaction] = if consumers <= 1_000 { [50.0, 5.0, 1.5] } else { [300.0, 25.0, 10.0] };
     let both = |figure: &dyn Fn(&Rest) -> f64| [figure(&alone), figure(&crowded)];
@@ -89,6 +91,8 @@ async fn main() -> ExitCode {
     report.row("burst to full count, max", "s", &[single[single.len() - 1].as_secs_f64()], Some(reaction));
     report.row(&format!("{} bursts at once, all written", together.count), "s", &[together.took.as_secs_f64()], None);
     report.row("longest gap between Lease renewals then", "s", &[together.lease_gap.as_secs_f64()], Some(10.0));
+    report.row("reading again after the broker hung", "s", &[from_a_hang.as_secs_f64()], Some(10.0));
+    report.row("reading again after it restarted", "s", &[from_a_restart.as_secs_f64()], Some(10.0));
     report.row("memory at its peak", "MiB", &[rest::peak_bytes(&controller) as f64 / MEBIBYTE], Some(memory));
     println!("{}", report.table.trim_fmt());
     if report.all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }

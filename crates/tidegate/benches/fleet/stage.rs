@@ -1,5 +1,7 @@
 //! The servers, and the fleet on them.
 
+use std::time::{Duration, Instant};
+
 use futures::{StreamExt, stream};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
@@ -59,14 +61,37 @@ impl Stage {
     /// Returns once it leads, and knows every consumer's queue and pod.
     pub async fn start_tidegate(&self) -> Controller {
         let controller = self.tidegate.run().await;
-        let last = format!("/api/v1/consumers/{}/{}", self.namespace.name(), name(self.consumers - 1));
         controller.wait_until_ready().await;
-        eventually_eq("the last consumer to be known, with its pod", (Some(true), Some(1)), async || {
+        self.until_known(&controller, true).await;
+        controller
+    }
+
+    /// Waits until the last consumer has its pod, and its reading is known, or is not.
+    pub async fn until_known(&self, controller: &Controller, known: bool) {
+        let last = format!("/api/v1/consumers/{}/{}", self.namespace.name(), name(self.consumers - 1));
+        eventually_eq("the last consumer's `known`, and its pods", (Some(known), Some(1)), async || {
             let consumer: Value = serde_json::from_str(&controller.get(&last).await).expect("JSON");
             (consumer["known"].as_bool(), consumer["pods"].as_array().map(Vec::len))
         })
         .await;
-        controller
+    }
+
+    /// How long after the broker's return from a hang, and from a restart, it is read again.
+    pub async fn recoveries(&self, controller: &Controller) -> [Duration; 2] {
+        let broker = self.rabbit.server();
+        let recovery = async || {
+            let returned = Instant::now();
+            self.until_known(controller, true).await;
+            returned.elapsed()
+        };
+        broker.freeze();
+        self.until_known(controller, false).await;
+        broker.thaw();
+        let from_a_hang = recovery().await;
+        broker.stop().await;
+        self.until_known(controller, false).await;
+        broker.start().await;
+        [from_a_hang, recovery().await]
     }
 }
 
