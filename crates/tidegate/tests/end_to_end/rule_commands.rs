@@ -3,7 +3,7 @@
 use std::io::{Seek, Write};
 
 use serde_json::{Value, json};
-use tidegate_lab::{Cluster, Tidegate};
+use tidegate_lab::{Cluster, Tidegate, eventually, eventually_eq};
 
 const THREE_CONSUMERS: &str = include_str!("../../../../examples/three-consumers.yaml");
 const EVERY_KEY: &str = include_str!("../../../../examples/every-key.yaml");
@@ -125,4 +125,31 @@ async fn an_hpa_is_imported_from_the_cluster_as_a_valid_rule_file() {
     tidegate.write("rules.yaml", imported.success());
     succeed(&tidegate, "validate -f rules.yaml").await;
     assert!(fail(&tidegate, "import -f rules.yaml", 1).await.contains("found no HorizontalPodAutoscaler"));
+}
+
+/// The steps of docs/migrating.md.
+#[tokio::test]
+async fn an_imported_rule_takes_over_when_the_printed_command_is_run() {
+    let cluster = Cluster::shared().await;
+    let namespace = cluster.namespace().await;
+    namespace.deployment("web", 1).await;
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let spec = json!({"scaleTargetRef": target, "minReplicas": 3, "maxReplicas": 9});
+    namespace.apply(json!({"apiVersion": "autoscaling/v1", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "old"}, "spec": spec})).await;
+    let tidegate = with_rules("").namespace(&namespace);
+    let imported = tidegate.output(&["import", "-n", namespace.name()]).await;
+    tidegate.write("rules.yaml", &imported.stdout);
+
+    let tidegate = tidegate.args(["--rules", "rules.yaml"]);
+    let checked = tidegate.output(&["doctor"]).await;
+    assert!(checked.stdout.contains("HorizontalPodAutoscaler old"), "{}{}", checked.stdout, checked.stderr);
+    assert!(succeed(&tidegate, "plan").await.contains("HorizontalPodAutoscaler old"));
+    let controller = tidegate.run().await;
+    eventually("the HPA to be named", async || controller.process().log().contains("HorizontalPodAutoscaler old"))
+        .await;
+    assert_eq!(namespace.replicas("web").await, 1);
+
+    let command = imported.stderr.lines().find_map(|line| line.trim().strip_prefix("kubectl ")).unwrap();
+    assert!(cluster.kubectl().args(command.split(' ')).output().unwrap().status.success());
+    eventually_eq("the replicas", 3, async || namespace.replicas("web").await).await;
 }
