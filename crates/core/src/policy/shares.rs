@@ -50,12 +50,16 @@ fn prepare(consumer: &mut Consumer, queues: &mut [Queue], world: &World<'_>, ala
     let mut deferred = f64::from(consumer.tally.workers.deferred);
     if deferred > 0.0 {
         consumer.tally.keep_one = Some(KeepOne::DeferredTasks);
-        for &(queue, _) in &consumer.links.queues {
-            let queue = &mut queues[queue];
-            if let Ok(depth) = world.gauges.get(queue.gauge).depth(queue.position, alarm.now) {
-                work::book_deferred(queue, depth, &mut deferred);
+        let mut book_all = |book: fn(&mut Queue, &Depth, &mut f64), unbooked: &mut f64| {
+            for &(queue, _) in &consumer.links.queues {
+                let queue = &mut queues[queue];
+                if let Ok(depth) = world.gauges.get(queue.gauge).depth(queue.position, alarm.now) {
+                    book(queue, depth, unbooked);
+                }
             }
-        }
+        };
+        book_all(work::book_deferred, &mut deferred);
+        book_all(work::book_returning, &mut deferred.min(consumer.tally.workers.returning.into()));
     }
 }
 

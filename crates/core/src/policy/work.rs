@@ -15,6 +15,8 @@ use crate::{Name, Time};
 const TRUST_LAST_REPORT: Duration = Duration::from_secs(10);
 /// An idle worker takes a waiting message in milliseconds, unless something stops it.
 const CLOGGED_AFTER: Duration = Duration::from_secs(3);
+/// The deferred tasks of a removed pod go back to the queue, and other workers take them within this.
+const HANDED_OVER_WITHIN: Duration = Duration::from_secs(10);
 
 /// One consumer's queues, added up.
 #[derive(Debug, Default)]
@@ -46,6 +48,8 @@ pub struct Tally {
 pub struct Heard {
     pub load: u32,
     pub deferred: u32,
+    /// Of those, the tasks of removed pods that no other pod has yet reported. They may look like waiting messages.
+    pub returning: u32,
     /// Pods that cannot take a waiting message, though they show no task.
     pub blocked: u32,
 }
@@ -57,6 +61,17 @@ pub struct Memory {
     /// Deferred tasks use up this consumer's prefetch, as they do with Kombu 5.7 on RabbitMQ 4. Their pods are then
     /// no capacity, and removing one only sends its tasks back to the queue to wake another.
     deferred_tasks_clog: bool,
+    handover: Option<Handover>,
+}
+
+/// Scale-in is removing pods that hold deferred tasks.
+#[derive(Clone, Copy, Debug)]
+struct Handover {
+    /// What all the pods held when it began.
+    total: u32,
+    /// The most that the leaving pods held.
+    leaving: u32,
+    until: Time,
 }
 
 /// Starts a consumer's tally, and books what its workers hold on the queues that it came from.
@@ -69,13 +84,18 @@ pub fn hear_workers(consumer: &mut Consumer, tracked: &Tracked, queues: &mut [Qu
         return;
     }
     let (mut heard, mut holders, mut placed, mut partial) = (Heard::default(), 0_u32, 0_u32, false);
+    let (mut deferred_leaving, mut deferred_live) = (0_u32, 0_u32);
     for pod in tracked.pods.iter().filter(|pod| pod.runs()) {
         partial |= pod.answer().is_none();
         let Some(report) = pod.report() else { continue };
         heard.deferred = heard.deferred.saturating_add(report.deferred);
+        if pod.pod.notes.leaving {
+            deferred_leaving = deferred_leaving.saturating_add(report.deferred);
+        }
         if pod.pod.terminating {
             continue;
         }
+        deferred_live = deferred_live.saturating_add(report.deferred);
         // A busy solo worker does not answer, so one that has fallen silent is taken to be working.
         let silent_since = pod.silence().map(|(_, since)| since);
         let trusted = silent_since.is_none_or(|since| alarm.is_before(since + TRUST_LAST_REPORT));
@@ -92,6 +112,8 @@ pub fn hear_workers(consumer: &mut Consumer, tracked: &Tracked, queues: &mut [Qu
             }
         }
     }
+    heard.returning = consumer.memory.work.returning(heard.deferred, deferred_leaving, deferred_live, alarm);
+    heard.deferred = heard.deferred.max(deferred_live + heard.returning);
     heard.blocked *= u32::from(work_waited);
     heard.blocked += consumer.memory.work.clogged(holders, heard.deferred, work_waited, alarm);
     linked.iter().for_each(|&(queue, _)| queues[queue].at_workers.partial |= partial);
@@ -102,6 +124,16 @@ pub fn hear_workers(consumer: &mut Consumer, tracked: &Tracked, queues: &mut [Qu
 }
 
 impl Memory {
+    /// Takes the deferred tasks of all pods, of those that are marked as leaving, and of those not yet terminating.
+    fn returning(&mut self, all: u32, leaving: u32, live: u32, alarm: &mut Alarm) -> u32 {
+        self.handover = self.handover.filter(|handover| alarm.is_before(handover.until));
+        if leaving > 0 {
+            let (total, most) = self.handover.map_or((all, 0), |handover| (handover.total, handover.leaving));
+            self.handover = Some(Handover { total, leaving: leaving.max(most), until: alarm.now + HANDED_OVER_WITHIN });
+        }
+        self.handover.map_or(0, |handover| handover.total.saturating_sub(live).min(handover.leaving))
+    }
+
     /// How many of the idle pods that hold deferred tasks are blocked by them.
     fn clogged(&mut self, holders: u32, deferred: u32, work_waits: bool, alarm: &mut Alarm) -> u32 {
         self.clogged_since = (holders > 0 && work_waits).then(|| self.clogged_since.unwrap_or(alarm.now));
@@ -122,7 +154,7 @@ pub struct Work {
 }
 
 pub fn of(queue: &Queue, depth: &Depth) -> Work {
-    let (ready, workers) = (depth.ready, queue.at_workers);
+    let (ready, workers) = ((depth.ready - queue.at_workers.returning).max(0.0), queue.at_workers);
     let (total, partial) = match depth.in_flight {
         _ if queue.counts_ready_only => (ready, false),
         InFlight::Counted(in_flight) => (ready + (in_flight - workers.deferred).max(workers.load), false),
@@ -142,6 +174,15 @@ pub fn book_deferred(queue: &mut Queue, depth: &Depth, unbooked: &mut f64) {
     if let (InFlight::Counted(in_flight), None) = (depth.in_flight, depth.deferred) {
         let booked = (in_flight - queue.at_workers.load - queue.at_workers.deferred).clamp(0.0, *unbooked);
         queue.at_workers.deferred += booked;
+        *unbooked -= booked;
+    }
+}
+
+/// Takes the tasks that are between a removed pod and another off the waiting messages.
+pub fn book_returning(queue: &mut Queue, depth: &Depth, unbooked: &mut f64) {
+    if let (InFlight::Counted(_), None) = (depth.in_flight, depth.deferred) {
+        let booked = (depth.ready - queue.at_workers.returning).clamp(0.0, *unbooked);
+        queue.at_workers.returning += booked;
         *unbooked -= booked;
     }
 }

@@ -174,12 +174,26 @@ fn tasks_due_tomorrow_are_no_backlog_and_keep_one_pod() {
 }
 
 #[test]
+fn deferred_tasks_that_a_removed_pod_hands_back_wake_no_pod_unless_nobody_takes_them() {
+    let mut story = Story::new([celery("app", 0, 900)]);
+    story.resize("app", 2).depth("app", Depth::new(0.0, 500.0));
+    for holder in &mut story.app("app").workers {
+        (holder.report.deferred, holder.report.next_due) = (250, Some(secs(86_400)));
+    }
+    assert_eq!(story.wait(2).replicas("app"), 1);
+    assert_eq!(story.depth("app", Depth::new(250.0, 250.0)).wait(2).replicas("app"), 1);
+    assert_eq!(story.depth("app", Depth::new(253.0, 250.0)).settle().replicas("app"), 3);
+    assert!(story.wait(10).replicas("app") >= 253);
+}
+
+#[test]
 fn a_pod_whose_prefetch_is_full_of_deferred_tasks_is_not_capacity() {
     let mut story = Story::new([celery("app", 0, 9)]);
-    story.resize("app", 1).depth("app", Depth::new(1.0, 1.0));
+    story.resize("app", 1).depth("app", Depth::new(0.0, 1.0));
     let holder = &mut story.app("app").workers[0].report;
     (holder.deferred, holder.next_due) = (1, Some(secs(86_400)));
-    assert_eq!(story.wait(5).replicas("app"), 2);
+    assert_eq!(story.wait(2).depth("app", Depth::new(1.0, 1.0)).wait(1).replicas("app"), 1);
+    assert_eq!(story.wait(4).replicas("app"), 2);
 }
 
 #[test]
