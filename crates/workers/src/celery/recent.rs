@@ -9,6 +9,9 @@ use tokio::time::{Instant, sleep_until};
 use super::lock;
 use crate::Error;
 
+/// Calls that are made together, and want an answer that is newer than themselves, share one that begins this late.
+const GATHER: Duration = Duration::from_millis(20);
+
 type Answer<T> = Shared<BoxFuture<'static, Result<T, Error>>>;
 
 #[derive(Default)]
@@ -27,8 +30,8 @@ impl<T: Clone + Send + Sync + 'static> Recent<T> {
             Some((began, answer)) if now <= *began + max_age && !matches!(answer.peek(), Some(Err(_))) => {
                 return answer.clone();
             }
-            Some((began, _)) => now.max(*began + gap),
-            None => now,
+            Some((began, _)) => (now + GATHER).max(*began + gap),
+            None => now + GATHER,
         };
         let answer = sleep_until(begin).then(|()| ask).boxed().shared();
         tokio::spawn(answer.clone());

@@ -22,6 +22,8 @@ pub(super) struct Pod {
     pub first_seen: Instant,
     /// Only grows: a worker that was there once and is silent now may be busy.
     pub nodes: BTreeMap<Name, Node>,
+    /// We saw the container before this one.
+    pub restarted: bool,
     pub was_idle: bool,
     /// The last look at its mailboxes found a namesake, or failed.
     pub was_shared: bool,
@@ -58,20 +60,13 @@ impl Roster {
     pub fn pod(&mut self, call: &Call) -> Arc<Mutex<Pod>> {
         self.prune();
         let now = Instant::now();
-        let fresh = || Entry {
-            uid: call.uid.clone(),
-            container: call.container.clone(),
-            called: now,
-            pod: Arc::new(Mutex::new(Pod {
-                first_seen: now,
-                nodes: BTreeMap::new(),
-                was_idle: false,
-                was_shared: false,
-            })),
+        let fresh = |restarted| {
+            let pod = Pod { first_seen: now, nodes: BTreeMap::new(), restarted, was_idle: false, was_shared: false };
+            Entry { uid: call.uid.clone(), container: call.container.clone(), called: now, pod: Mutex::new(pod).into() }
         };
-        let entry = self.pods.entry(key(call)).or_insert_with(fresh);
+        let entry = self.pods.entry(key(call)).or_insert_with(|| fresh(false));
         if entry.uid != call.uid || entry.container != call.container {
-            *entry = fresh();
+            *entry = fresh(entry.uid == call.uid);
         }
         entry.called = now;
         entry.pod.clone()

@@ -19,7 +19,7 @@ async fn drains_and_restores(broker: Broker, version: Tool, pool: &str, acks_lat
     assert_eq!((idle.load(), idle.slots, idle.started), (0, Some(1), Some(0)));
 
     fleet.occupy("running", "mail").await;
-    let image = |name| json!({"name": name, "seconds": 0, "exchange": "media", "exchange_type": "topic", "routing_key": "image.png"});
+    let image = |name| json!({"name": name, "seconds": 0, "queue": "images", "routing_key": "image.png"});
     fleet.send(json!([image("held"), {"name": "later", "countdown": 3600}])).await;
     let busy = fleet.until(&call, "all three tasks", |report| report.held + report.deferred == 2).await;
     assert_eq!((busy.running, busy.held, busy.deferred, busy.started, busy.ages.len()), (1, 1, 1, Some(1), 1));

@@ -89,6 +89,18 @@ async fn a_namesake_that_no_rule_names_gets_no_command_on_redis() {
 }
 
 #[tokio::test]
+async fn a_worker_that_comes_back_under_another_name_does_not_silence_its_pod() {
+    let fleet = Fleet::new(Broker::RabbitMq, Tool::Celery, json!({})).await;
+    let worker = fleet.worker("1234@web-1", "-P solo -Q mail").await;
+    let call = inspect("web-1", &[]);
+    let before = fleet.report(&call).await;
+    worker.kill();
+    let _worker = fleet.worker("5678@web-1", "-P solo -Q mail").await;
+    let (carried_over, _) = fence_and_unfence(&Call { container: "second".into(), ..call }, &before);
+    assert_eq!(&*fleet.report(&carried_over).await.intake[0].node, "5678@web-1");
+}
+
+#[tokio::test]
 async fn settings_are_read_without_the_rest_of_the_configuration() {
     let settings = json!({
         "task_acks_late": true,

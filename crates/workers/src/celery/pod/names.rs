@@ -26,9 +26,10 @@ impl Visit<'_> {
         let (call, pidbox) = (self.call, self.line.pidbox);
         let strangers = self.pod.nodes.values().all(|node| node.stats.is_none());
         self.add(templates.iter().map(|template| template.replace("{pod}", &call.pod).into()))?;
-        // After a restart the recorded names may be gone for good, as with `--hostname $RANDOM@%h`.
+        // A record can carry names over a restart that are gone for good, as with `--hostname $RANDOM@%h`.
         if let Request::Fence(record) | Request::Unfence(record) = &call.request
             && record.container == call.container
+            && !self.pod.restarted
         {
             self.add(record.subscriptions.iter().map(|subscription| subscription.node.clone()))?;
         }
