@@ -10,6 +10,7 @@ mod history;
 mod import;
 mod pause;
 mod plan;
+mod record;
 mod release;
 mod run;
 mod set;
@@ -53,6 +54,8 @@ pub enum Command {
     Doctor(doctor::Args),
     /// Print rules for HorizontalPodAutoscalers and KEDA ScaledObjects
     Import(import::Args),
+    /// Write a trace for `simulate` from the task events of a live Celery fleet
+    Record(record::Args),
     /// Print a completion script for your shell
     Completions(completions::Args),
 }
@@ -76,6 +79,7 @@ impl Command {
             Self::Simulate(args) => args.run(),
             Self::Doctor(args) => args.run().await,
             Self::Import(args) => args.run().await,
+            Self::Record(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }
     }
