@@ -3,7 +3,9 @@
 
 mod doctor;
 mod metrics_api;
+mod record;
 mod rule_commands;
+mod scale_in;
 mod secrets;
 mod simulate;
 mod source_faults;

@@ -1,0 +1,166 @@
+//! Removes pods from two fleets of real Celery workers under the same mixed load: one through Tidegate, and one by
+//! lowering `replicas`, as other autoscalers do. The tasks' own records say which were interrupted.
+//!
+//! Time runs about fifteen times faster than in production: the grace period is 2 s, and long tasks take 3 to 5 s.
+#![allow(clippy::unwrap_used, reason = "a benchmark that cannot be set up should stop")]
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use clap::Parser;
+use serde_json::json;
+use tidegate_lab::{
+    Broker, Celery, Cluster, Namespace, RabbitMq, Redis, Task, Tidegate, Truth, eventually, eventually_eq, percentile,
+};
+use tokio::time::sleep;
+
+const MOST_PODS: usize = 12;
+const FEWEST_PODS: usize = 2;
+const WINDOW: Duration = Duration::from_secs(2);
+const IDLE_PODS: usize = 5;
+const IDLE_TARGET: Duration = Duration::from_secs(2);
+
+#[derive(Parser)]
+#[command(name = "./dev bench scale-in")]
+struct Args {
+    /// Pods to remove from each fleet
+    #[arg(long, default_value_t = 200)]
+    removals: usize,
+    /// Use Redis as the broker, in place of RabbitMQ
+    #[arg(long)]
+    redis: bool,
+    /// Passed by `cargo bench`
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+struct Fleet {
+    namespace: Namespace,
+    app: Celery,
+    /// Without it, `replicas` is set directly.
+    tidegate: Option<Tidegate>,
+}
+
+impl Fleet {
+    async fn new(redis: bool) -> Self {
+        let broker: Broker = match redis {
+            true => Redis::shared().await.database().into(),
+            false => RabbitMq::shared().await.vhost().await.into(),
+        };
+        let (namespace, app) = (Cluster::shared().await.namespace().await, Celery::new(broker));
+        let workers = app.workers("mail").replicas(0).argument("--without-mingle").argument("--without-gossip");
+        workers.with(|workload| workload.grace_period(2)).deploy(&namespace).await;
+        Self { namespace, app, tidegate: None }
+    }
+
+    async fn allow(&self, min: usize, max: usize) {
+        let Some(tidegate) = &self.tidegate else { return self.namespace.scale("mail", max as i32).await };
+        let rule = json!({
+            "name": "mail", "min": min, "max": max, "workers": "celery",
+            "queues": [{"name": "mail", "threshold": 1}],
+            "scale_down": {"window": format!("{}s", WINDOW.as_secs())},
+        });
+        tidegate.write("rules.json", json!({"consumers": [rule]}).to_string());
+    }
+
+    /// The pods that have not been told to stop.
+    async fn pods(&self) -> BTreeSet<String> {
+        let pods = self.namespace.pods("mail").await.into_iter().map(|pod| pod.metadata);
+        pods.filter(|pod| pod.deletion_timestamp.is_none()).filter_map(|pod| pod.name).collect()
+    }
+
+    /// For each of a few pods, the time from the end of its last task to its deletion, less the window.
+    async fn idle_delays(&self) -> Vec<Duration> {
+        self.allow(0, IDLE_PODS).await;
+        let tasks = self.app.send_all("mail", vec![Task::held(); IDLE_PODS]).await;
+        eventually("every pod to be busy", async || self.app.truth().running().len() == IDLE_PODS).await;
+        let mut delays = Vec::new();
+        for (turn, task) in (1..).zip(&tasks) {
+            // Out of step with the controller's questions.
+            sleep(Duration::from_millis(turn * 230)).await;
+            let (pod, ended) = (self.app.wait_for_start(task).await, Instant::now());
+            self.app.release(task);
+            eventually("the idle pod to go", async || !self.pods().await.contains(&pod)).await;
+            delays.push(ended.elapsed().saturating_sub(WINDOW));
+        }
+        delays
+    }
+
+    /// Grows and shrinks until enough pods have gone. Returns how many did.
+    async fn churn(&self, removals: usize) -> usize {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut removed = 0;
+        while removed < removals {
+            self.allow(MOST_PODS, MOST_PODS).await;
+            let consuming = async || {
+                let (pods, truth) = (self.pods().await, self.app.truth());
+                (truth.worker_starts().iter().filter(|pod| pods.contains(*pod)).count() == MOST_PODS).then_some(pods)
+            };
+            let before = eventually("every worker to start", consuming).await;
+            self.app.send_all("mail", (0..MOST_PODS).map(|_| task(&mut random, 0.4))).await;
+            sleep(Duration::from_millis(500)).await;
+            self.allow(FEWEST_PODS, FEWEST_PODS).await;
+            eventually_eq("the number of pods", FEWEST_PODS, async || self.namespace.pods("mail").await.len()).await;
+            removed += before.difference(&self.pods().await).count();
+        }
+        removed
+    }
+
+    async fn trickle(&self) {
+        let mut random = fastrand::Rng::with_seed(2);
+        loop {
+            self.app.send("mail", task(&mut random, 0.1)).await;
+            sleep(Duration::from_millis(random.u64(0..600))).await;
+        }
+    }
+
+    async fn run(&self, removals: usize) -> (usize, Truth) {
+        let removed = tokio::select! {
+            removed = self.churn(removals) => removed,
+            () = self.trickle() => 0,
+        };
+        // Tasks that never started are no concern here, and Redis hands back a killed worker's only after an hour.
+        self.app.release_all();
+        eventually("the last tasks to end", async || self.app.truth().running().is_empty()).await;
+        (removed, self.app.truth())
+    }
+}
+
+fn task(random: &mut fastrand::Rng, long_share: f64) -> Task {
+    Task::seconds(if random.f64() < long_share { 3.0 + 2.0 * random.f64() } else { 0.3 * random.f64() })
+}
+
+fn verdict(met: bool) -> &'static str {
+    if met { "met" } else { "MISSED" }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let args = Args::parse();
+    let (mut safe, plain) = tokio::join!(Fleet::new(args.redis), Fleet::new(args.redis));
+    let tidegate = Tidegate::new(env!("CARGO_BIN_EXE_tidegate")).namespace(&safe.namespace);
+    let tidegate = tidegate.args(["--rules", "rules.json", "--source", &safe.app.broker().url()]);
+    safe.tidegate = Some(tidegate.clone());
+    safe.allow(0, IDLE_PODS).await;
+    let _controller = tidegate.run().await;
+
+    eprintln!("Timing the removal of {IDLE_PODS} idle pods...");
+    let delays = safe.idle_delays().await;
+    eprintln!("Removing {} pods from each fleet, under load...", args.removals);
+    let (ours, theirs) = tokio::join!(safe.run(args.removals), plain.run(args.removals));
+
+    println!("{:<16}{:>14}{:>12}{:>13}{:>11}", "", "pods removed", "tasks run", "interrupted", "run twice");
+    for (name, (removed, truth)) in [("tidegate", &ours), ("plain replicas", &theirs)] {
+        let (interrupted, twice) = (truth.interrupted().len(), truth.run_twice().len());
+        println!("{name:<16}{removed:>14}{:>12}{interrupted:>13}{twice:>11}", truth.waits().len());
+    }
+    let unharmed = ours.1.interrupted().is_empty() && ours.1.run_twice().is_empty();
+    println!("\ntarget: no task interrupted or run twice: {}", verdict(unharmed));
+    let [median, slowest] = [0.5, 1.0].map(|fraction| percentile(&delays, fraction).unwrap());
+    println!(
+        "target: an idle pod goes within {IDLE_TARGET:?} of its window's end: median {median:.2?}, slowest {slowest:.2?}: {}",
+        verdict(slowest <= IDLE_TARGET)
+    );
+    if unharmed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

@@ -1,0 +1,12 @@
+//! Scale-in, with real workers in pods. These tests run on process pods, and again on the real node.
+//!
+//! Most start from [`Scene::mid_drain`]: two busy pods where one is wanted, so that one is fenced and cannot go until
+//! the test lets its task end. What counts is what the tasks recorded, and which pods Kubernetes took.
+
+mod controls;
+mod faults;
+mod kinds;
+mod scene;
+mod work;
+
+pub use scene::{Broker, Scene};
