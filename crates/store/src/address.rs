@@ -122,12 +122,34 @@ fn server(scheme: &str, rest: &str, parameters: &[&str]) -> Result<Url, Error> {
     if url.query_pairs().any(|(key, _)| !parameters.contains(&&*key)) {
         return Err(Error::Url(format!("has an unknown parameter; use only {}", parameters.join(", "))));
     }
-    // Whoever names a CA means it to be checked, but the drivers would ignore it.
-    let has = |key: &str| url.query_pairs().any(|(given, _)| given == key);
-    if has("sslrootcert") && !has("sslmode") {
-        url.query_pairs_mut().append_pair("sslmode", "verify-full");
-    } else if has("ssl-ca") && !has("ssl-mode") {
-        url.query_pairs_mut().append_pair("ssl-mode", "verify_identity");
-    }
+    verify_where_tls_is_asked_for(&mut url, "sslmode", "sslrootcert", "verify-full");
+    verify_where_tls_is_asked_for(&mut url, "ssl-mode", "ssl-ca", "verify_identity");
     Ok(url)
+}
+
+/// Whoever names a CA or requires TLS means the certificate to be checked, but the drivers would not check it.
+fn verify_where_tls_is_asked_for(url: &mut Url, mode_key: &str, ca_key: &str, full_mode: &str) {
+    let value = |key: &str| url.query_pairs().filter(|(given, _)| given == key).last().map(|(_, value)| value);
+    let is_required = |mode: &str| ["require", "required"].iter().any(|word| mode.eq_ignore_ascii_case(word));
+    if value(mode_key).map_or(value(ca_key).is_some(), |mode| is_required(&mode)) {
+        // The last one counts.
+        url.query_pairs_mut().append_pair(mode_key, full_mode);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
+    use sqlx::postgres::{PgConnectOptions, PgSslMode};
+
+    use super::*;
+
+    #[test]
+    fn requiring_tls_verifies_the_certificate() {
+        let url = server("postgres", "//db/rules?sslmode=require", POSTGRES_PARAMETERS).unwrap();
+        assert!(matches!(url.as_str().parse::<PgConnectOptions>().unwrap().get_ssl_mode(), PgSslMode::VerifyFull));
+        let url = server("mysql", "//db/rules?ssl-mode=REQUIRED", MYSQL_PARAMETERS).unwrap();
+        let mode = url.as_str().parse::<MySqlConnectOptions>().unwrap().get_ssl_mode();
+        assert!(matches!(mode, MySqlSslMode::VerifyIdentity));
+    }
 }

@@ -176,6 +176,7 @@ impl Controller {
                 tracing::info!("{}", if term.is_some() { "leading" } else { "no longer leading" });
             }
             self.effects.abandon();
+            self.troubles = Troubles::default();
             let before = std::mem::replace(&mut state.fleet, Fleet::new(self.settings.clone()));
             before.workloads().for_each(|(id, _)| state.fleet.release(id.clone()));
             self.apply_rules(&mut state.fleet);

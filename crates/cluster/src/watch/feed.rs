@@ -23,6 +23,7 @@ const WATCH_LENGTH: Duration = Duration::from_secs(25);
 const SILENCE: Duration = Duration::from_secs(30);
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LAST_RETRY: Duration = Duration::from_secs(3);
+const REFUSALS_BELIEVED: u32 = 5;
 /// How often to ask again for something that we can do without, and may not read.
 const OPTIONAL_RETRY: Duration = Duration::from_secs(600);
 
@@ -83,6 +84,8 @@ struct Progress {
     version: Option<String>,
     reported: Option<Health>,
     failures: u32,
+    /// How many of the latest failures in a row were refusals.
+    refusals: u32,
 }
 
 impl Feed {
@@ -201,12 +204,13 @@ impl Feed {
         }
         let backoff = (FIRST_RETRY * 2_u32.pow(progress.failures.min(8))).min(LAST_RETRY);
         progress.failures = progress.failures.saturating_add(1);
+        progress.refusals = if is(StatusCode::FORBIDDEN) { progress.refusals.saturating_add(1).min(progress.failures) } else { 0 };
         tokio::time::sleep(cause.and_then(ApiError::retry_after).unwrap_or_default().max(backoff)).await;
         match self.id.subject {
             // Most clusters have no KEDA, and asking again and again would be polling.
             Subject::Rivals(RivalKind::ScaledObject) if is(StatusCode::NOT_FOUND) => self.nudge.notified().await,
             // An API server that is starting forbids everything for a moment, so the first refusals are retried soon.
-            Subject::Rivals(_) if is(StatusCode::FORBIDDEN) && backoff == LAST_RETRY => {
+            Subject::Rivals(_) if progress.refusals >= REFUSALS_BELIEVED => {
                 tokio::time::sleep(OPTIONAL_RETRY).await;
             }
             _ => {}
