@@ -28,7 +28,8 @@ const RENEW_EVERY: Duration = Duration::from_millis(1500);
 /// How often a follower looks, and a failed renewal is tried again.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(3);
-const RESIGN_DEADLINE: Duration = Duration::from_secs(2);
+/// Worth waiting for, as long as it is less than the Lease would take to expire.
+const RESIGN_DEADLINE: Duration = Duration::from_secs(8);
 const ADDRESS: &str = "tidegate/address";
 
 const _: () = assert!(TENURE.as_millis() + SEND_DEADLINE.as_millis() < DURATION.as_millis());

@@ -154,7 +154,7 @@ impl Object for PodObject {
                 terminating: metadata.deletion_timestamp.is_some(),
                 container: status.running_containers(),
                 ip: status.pod_ip.parse().ok(),
-                ports: ports.collect(),
+                ports: ports.collect::<Box<[_]>>().into(),
                 notes: notes::read(&metadata.annotations),
                 name: metadata.name,
                 uid: metadata.uid,
