@@ -43,6 +43,7 @@ env:
   - name: POD_IP
     valueFrom: {fieldRef: {fieldPath: status.podIP}}
   - {name: TIDEGATE_CONFIG, value: /etc/tidegate/config/config.yaml}
+  - {name: TIDEGATE_LEADER_ELECT, value: "true"}
   - {name: TIDEGATE_LEASE, value: {{ include "tidegate.name" . }}}
   - {name: TIDEGATE_LOG_FORMAT, value: {{ .Values.log.format }}}
   - {name: TIDEGATE_LOG_LEVEL, value: {{ .Values.log.level }}}

@@ -30,7 +30,6 @@ spec:
           args:
             - run
             - --listen=0.0.0.0:8640
-            - --leader-elect
             - --advertise=http://$(POD_IP):8640
             {{- if .Values.dryRun }}
             - --dry-run
