@@ -204,7 +204,8 @@ impl Feed {
         }
         let backoff = (FIRST_RETRY * 2_u32.pow(progress.failures.min(8))).min(LAST_RETRY);
         progress.failures = progress.failures.saturating_add(1);
-        progress.refusals = if is(StatusCode::FORBIDDEN) { progress.refusals.saturating_add(1).min(progress.failures) } else { 0 };
+        progress.refusals =
+            if is(StatusCode::FORBIDDEN) { progress.refusals.saturating_add(1).min(progress.failures) } else { 0 };
         tokio::time::sleep(cause.and_then(ApiError::retry_after).unwrap_or_default().max(backoff)).await;
         match self.id.subject {
             // Most clusters have no KEDA, and asking again and again would be polling.

@@ -1,12 +1,21 @@
 //! Runs the `tidegate` binary as a user would, against real servers.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a broken fixture fails its test")]
 
+mod celery_fleets;
+mod chart;
 mod doctor;
+mod failover;
+mod job;
 mod metrics_api;
+mod overrides;
+mod pod_metrics;
 mod record;
 mod rule_commands;
 mod scale_in;
 mod secrets;
 mod simulate;
+mod site;
 mod source_faults;
+mod store_outage;
 mod understanding;
+mod workloads;

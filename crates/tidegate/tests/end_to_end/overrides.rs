@@ -1,0 +1,79 @@
+//! `pause`, `resume` and `set --for`, against a running controller.
+
+use serde_json::{Value, json};
+
+use crate::site::{Site, one_for_one};
+
+#[tokio::test]
+async fn a_pause_outlives_the_controller_and_ends_with_resume() {
+    let site = Site::new().await;
+    site.consumer("mailer", 0, 2).await;
+    let tidegate = site.with_rules(&one_for_one(&[("mailer", "")]));
+    let controller = tidegate.run().await;
+    site.reaches("mailer", 2).await;
+
+    // From a laptop that has the cluster and nothing else.
+    let said = site.bare.output(&["pause", "mailer"]).await;
+    assert_eq!(said.stderr, "");
+    assert!(said.success().contains("/mailer is paused at its present size"));
+    site.reason(&controller, "mailer", "paused").await;
+    site.vhost.publish("mailer", 5).await;
+    controller.process().kill();
+    let controller = tidegate.run().await;
+    site.reason(&controller, "mailer", "paused").await;
+    site.stays_at("mailer", 2).await;
+
+    let said = tidegate.output(&["pause", "mailer", "--replicas", "0", "-o", "json"]).await.success();
+    let namespace = site.namespace.name();
+    let expected =
+        json!({"namespace": namespace, "kind": "Deployment", "name": "mailer", "paused": true, "replicas": 0});
+    assert_eq!(serde_json::from_str::<Value>(&said).unwrap(), expected);
+    site.reaches("mailer", 0).await;
+    assert!(tidegate.output(&["pause", "mailer", "--replicas", "50"]).await.stderr.contains("max of 10 still holds"));
+    site.reaches("mailer", 10).await;
+
+    assert!(tidegate.output(&["resume", "mailer"]).await.success().contains("follows its rule again"));
+    site.reaches("mailer", 7).await;
+    assert!(tidegate.output(&["resume", "mailer"]).await.success().contains("was not paused"));
+}
+
+#[tokio::test]
+async fn a_rollback_does_not_bring_back_a_pause_that_was_ended() {
+    let site = Site::new().await;
+    site.consumer("mailer", 0, 0).await;
+    let observed = ["rollout", "status", "deployment/mailer"];
+    for command in ["pause", "resume"] {
+        site.bare.output(&[command, "mailer"]).await.success();
+        site.kubectl(&observed).await;
+    }
+    site.kubectl(&["set", "env", "deployment/mailer", "RELEASE=2"]).await;
+    site.kubectl(&observed).await;
+    site.kubectl(&["rollout", "undo", "deployment/mailer"]).await;
+    assert!(site.bare.output(&["resume", "mailer"]).await.success().contains("was not paused"));
+}
+
+#[tokio::test]
+async fn a_pause_finds_the_rules_target_and_names_a_typo() {
+    let site = Site::new().await;
+    site.consumer("postman", 0, 0).await;
+    let tidegate = site
+        .with_rules(&one_for_one(&[("mailer", ", target: {apiVersion: apps/v1, kind: Deployment, name: postman}")]));
+    assert!(tidegate.output(&["pause", "mailer"]).await.success().contains("/postman is paused"));
+    let typo = tidegate.output(&["pause", "mialer"]).await;
+    assert_eq!(typo.code, Some(1));
+    assert!(typo.stderr.contains("did you mean") && typo.stderr.contains("does not exist"), "{}", typo.stderr);
+}
+
+#[tokio::test]
+async fn an_override_of_the_bounds_ends_by_itself() {
+    let site = Site::new().await;
+    site.consumer("mailer", 0, 15).await;
+    let tidegate = site.with_rules(&one_for_one(&[("mailer", "")]));
+    let controller = tidegate.run().await;
+    site.reaches("mailer", 10).await;
+    tidegate.output(&["set", "mailer", "--max", "12", "--for", "2h"]).await.success();
+    site.reaches("mailer", 12).await;
+    site.reason(&controller, "mailer", "override").await;
+    tidegate.output(&["set", "mailer", "--max", "12", "--for", "2s"]).await.success();
+    site.reaches("mailer", 10).await;
+}
