@@ -176,11 +176,12 @@ pub fn book_deferred(queue: &mut Queue, depth: &Depth, unbooked: &mut f64) {
         queue.at_workers.deferred += booked;
         *unbooked -= booked;
     }
+    *unbooked = (*unbooked - depth.deferred.unwrap_or(0.0)).max(0.0);
 }
 
 /// Takes the tasks that are between a removed pod and another off the waiting messages.
 pub fn book_returning(queue: &mut Queue, depth: &Depth, unbooked: &mut f64) {
-    if let (InFlight::Counted(_), None) = (depth.in_flight, depth.deferred) {
+    if let InFlight::Counted(_) = depth.in_flight {
         let booked = (depth.ready - queue.at_workers.returning).clamp(0.0, *unbooked);
         queue.at_workers.returning += booked;
         *unbooked -= booked;
