@@ -26,7 +26,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use self::census::{Census, CensusTaker, Wanted};
-pub use self::client::{connect, queue_names};
+pub use self::client::{ConsumerCounter, connect, queue_names};
 use self::endpoint::Endpoint;
 use self::ledger::Ledger;
 use self::management::{Management, QueueType};

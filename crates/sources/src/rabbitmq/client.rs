@@ -12,6 +12,7 @@ use tokio::sync::Mutex;
 use super::endpoint::Endpoint;
 use super::management::Management;
 use super::reactor;
+use super::wire::{Answer, Wire};
 use crate::{Access, Address, Failure, Settings};
 
 /// Opens a connection of the caller's own, shown in the broker's pages as `tidegate: {purpose}`.
@@ -51,4 +52,44 @@ pub async fn queue_names(settings: &Settings) -> Result<Vec<Name>, Failure> {
     let list = async |address| Ok(Management::new(&access, address)?.queues("disable_stats=true&columns=name").await?);
     let queues: Vec<Queue> = access.first_to_connect(list).await?;
     Ok(queues.into_iter().map(|queue| queue.name).collect())
+}
+
+/// Counts the consumers of queues, over a connection of its own that is opened when needed.
+///
+/// The broker refuses such a question by closing the channel, and `lapin` then sometimes drops the whole connection.
+pub struct ConsumerCounter {
+    settings: Settings,
+    wire: Mutex<Option<Wire>>,
+}
+
+impl ConsumerCounter {
+    pub fn new(settings: &Settings) -> Self {
+        Self { settings: settings.clone(), wire: Mutex::default() }
+    }
+
+    /// `None` if the queue is another connection's alone, or we may not look at it. The caller sets the deadline.
+    pub async fn count(&self, queue: Name) -> Result<Option<u32>, Failure> {
+        let (mut kept, queues) = (self.wire.lock().await, [queue]);
+        // It is taken out while in use, so a call that is given up leaves no half-read connection behind.
+        let mut answered = None;
+        if let Some(mut wire) = kept.take() {
+            // The broker closes a connection that has been idle for long.
+            answered = wire.declare(&queues).await.ok().map(|answers| (answers, wire));
+        }
+        let (answers, wire) = match answered {
+            Some(answered) => answered,
+            None => {
+                let access = &self.settings.access().await?;
+                let open = |address| async move { Ok(Wire::open(access, &Endpoint::checked(access, address)?).await?) };
+                let mut wire = access.first_to_connect(open).await?;
+                (wire.declare(&queues).await?, wire)
+            }
+        };
+        *kept = Some(wire);
+        Ok(match answers.first() {
+            Some(Answer::Counts { consumers, .. }) => Some(*consumers),
+            Some(Answer::Refused { code: 404, .. }) => Some(0),
+            _ => None,
+        })
+    }
 }

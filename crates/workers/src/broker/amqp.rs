@@ -3,13 +3,11 @@
 use futures::StreamExt;
 use lapin::message::Delivery;
 use lapin::options::{BasicConsumeOptions, ExchangeDeclareOptions, QueueDeclareOptions};
-use lapin::protocol::{AMQPErrorKind, AMQPSoftError};
 use lapin::types::{AMQPValue, FieldTable};
-use lapin::{BasicProperties, Channel, Connection, Consumer, ErrorKind, ExchangeKind};
+use lapin::{BasicProperties, Channel, Connection, Consumer, ExchangeKind};
 use tidegate_core::Name;
 use tidegate_core::worker::CALL_DEADLINE;
 use tidegate_sources::{Failure, Settings, rabbitmq};
-use tokio::sync::Mutex;
 
 use super::{CONTROL_EXCHANGE, EVENT_EXCHANGE, MAILBOX_SUFFIX, Message, Messages, ReplyTo};
 
@@ -19,10 +17,10 @@ const LONGEST_QUEUE_NAME: usize = 255;
 pub(crate) struct Control {
     pub reply_to: ReplyTo,
     settings: Settings,
-    connection: Connection,
+    /// It closes when it is dropped.
+    _connection: Connection,
     channel: Channel,
-    /// For questions that close their channel when the answer is no.
-    scratch: Mutex<Option<Channel>>,
+    consumers: rabbitmq::ConsumerCounter,
 }
 
 impl Control {
@@ -36,7 +34,8 @@ impl Control {
         let key = format!("tidegate.{}", uuid::Uuid::new_v4());
         let replies = subscribe(&channel, &format!("{key}.{REPLY_EXCHANGE}"), REPLY_EXCHANGE, &key).await?;
         let reply_to = ReplyTo { exchange: REPLY_EXCHANGE.into(), routing_key: key };
-        let control = Self { reply_to, settings: settings.clone(), connection, channel, scratch: Mutex::default() };
+        let consumers = rabbitmq::ConsumerCounter::new(settings);
+        let control = Self { reply_to, settings: settings.clone(), _connection: connection, channel, consumers };
         Ok((control, replies.map(|delivery| Ok(message(delivery?))).boxed()))
     }
 
@@ -65,26 +64,7 @@ impl Control {
         if mailbox.len() > LONGEST_QUEUE_NAME {
             return Ok(None);
         }
-        let mut scratch = self.scratch.lock().await;
-        let channel = match scratch.take() {
-            Some(channel) => channel,
-            None => self.connection.create_channel().await?,
-        };
-        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
-        let error = match channel.queue_declare(mailbox.into(), passive, FieldTable::default()).await {
-            Ok(queue) => {
-                *scratch = Some(channel);
-                return Ok(Some(queue.consumer_count()));
-            }
-            Err(error) => error,
-        };
-        let ErrorKind::ProtocolError(refusal) = error.kind() else { return Err(error.into()) };
-        match refusal.kind() {
-            AMQPErrorKind::Soft(AMQPSoftError::NOTFOUND) => Ok(Some(0)),
-            // Exclusive to its worker, or we lack the permission to look.
-            AMQPErrorKind::Soft(AMQPSoftError::RESOURCELOCKED | AMQPSoftError::ACCESSREFUSED) => Ok(None),
-            _ => Err(error.into()),
-        }
+        self.consumers.count(mailbox.into()).await
     }
 }
 

@@ -103,7 +103,7 @@ with_each_version!(a_rollout_holds_the_scale_in_and_lifts_the_fence, RabbitMq, R
 
 async fn an_unfenced_worker_still_consumes_after_a_broker_restart(scene: Scene, version: Tool, broker: &Server) {
     let Drain { controller, fenced, .. } = scene.mid_drain(&scene.workers(version)).await;
-    scene.rule(json!({"min": 2}));
+    scene.rule(json!({"min": 2, "max": 2}));
     scene.is_restored(&fenced.pod).await;
     scene.finish(&controller).await;
     eventually("the tasks to be acknowledged", async || scene.view(&controller).await["work"] == 0.0).await;
