@@ -12,7 +12,7 @@ mod cluster;
 mod worker;
 mod world;
 
-use world::{Sabotage, World};
+use world::{Safeguard, World};
 
 const SCHEDULES: u64 = 10_000;
 
@@ -37,22 +37,21 @@ fn explain(seed: u64, fault: &str) -> ! {
     panic!("{}\nseed {seed}: {fault}", trace[trace.len().saturating_sub(600)..].join("\n"));
 }
 
-fn removes_a_busy_pod(sabotage: Sabotage) -> bool {
-    (0..1000)
-        .any(|seed| World::new(seed, Some(sabotage)).run().is_err_and(|fault| fault.contains("removed while busy")))
+fn removes_a_busy_pod(without: Safeguard) -> bool {
+    (0..1000).any(|seed| World::new(seed, Some(without)).run().is_err_and(|fault| fault.contains("removed while busy")))
 }
 
 #[test]
 fn without_the_fence_a_busy_pod_is_removed() {
-    assert!(removes_a_busy_pod(Sabotage::NoFence));
+    assert!(removes_a_busy_pod(Safeguard::Fence));
 }
 
 #[test]
 fn without_the_proof_a_busy_pod_is_removed() {
-    assert!(removes_a_busy_pod(Sabotage::NoProof));
+    assert!(removes_a_busy_pod(Safeguard::Proof));
 }
 
 #[test]
 fn without_conditional_writes_a_busy_pod_is_removed() {
-    assert!(removes_a_busy_pod(Sabotage::NoResourceVersions));
+    assert!(removes_a_busy_pod(Safeguard::ResourceVersions));
 }

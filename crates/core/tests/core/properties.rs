@@ -85,8 +85,8 @@ proptest! {
             let before = [0, 1].map(|budget| case.used(&story, budget));
             let pods: Vec<_> = story.apps.values().map(|app| app.workers.len()).collect();
             story.pass();
-            for budget in 0..2 {
-                prop_assert!(case.used(&story, budget) <= before[budget].max(case.limits[budget]));
+            for (budget, before) in before.into_iter().enumerate() {
+                prop_assert!(case.used(&story, budget) <= before.max(case.limits[budget]));
             }
             for ((rule, _), pods) in case.consumers.iter().zip(pods) {
                 prop_assert!(story.apps[&rule.name].workers.len() <= pods.max(rule.max as usize));

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use tidegate_core::worker::{Report, Request, Subscription};
 
-use super::world::Sabotage;
+use super::world::Safeguard;
 
 const DRAIN_URL_TTL: i64 = 30_000;
 
@@ -35,18 +35,18 @@ impl Worker {
         self.up && now < self.busy_until
     }
 
-    pub fn obey(&mut self, request: &Request, has_drain_url: bool, sabotage: Option<Sabotage>, now: i64) -> Report {
+    pub fn obey(&mut self, request: &Request, has_drain_url: bool, without: Option<Safeguard>, now: i64) -> Report {
         let fencing = matches!(request, Request::Fence(_));
         if let Request::Fence(record) | Request::Unfence(record) = request {
             for queue in (0..2).filter(|&queue| has_drain_url || record.subscriptions.contains(&QUEUES[queue])) {
                 self.readded[queue] |= !fencing && self.cancelled[queue] && !has_drain_url;
-                self.cancelled[queue] = fencing && sabotage != Some(Sabotage::NoFence);
+                self.cancelled[queue] = fencing && without != Some(Safeguard::Fence);
             }
             self.fence_lapses = (fencing && has_drain_url).then_some(now + DRAIN_URL_TTL);
         }
-        let hidden = fencing && sabotage == Some(Sabotage::NoFence);
+        let hidden = fencing && without == Some(Safeguard::Fence);
         let intake = (0..2).filter(|&queue| self.takes(queue, now) && !hidden).map(|queue| QUEUES[queue].clone());
-        let running = self.is_busy(now) && !(fencing && sabotage == Some(Sabotage::NoProof));
+        let running = self.is_busy(now) && !(fencing && without == Some(Safeguard::Proof));
         Report { intake: intake.collect(), running: running.into(), ..Report::default() }
     }
 }

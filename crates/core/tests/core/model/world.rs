@@ -21,12 +21,12 @@ const GIVE_UP_AT: i64 = STORM_ENDS + 180_000;
 const MAX: u32 = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sabotage {
-    /// Workers are only asked: they go on taking tasks.
-    NoFence,
-    /// A fenced worker is taken to be idle.
-    NoProof,
-    NoResourceVersions,
+pub enum Safeguard {
+    /// Without it, workers are only asked: they go on taking tasks.
+    Fence,
+    /// Without it, a fenced worker is taken to be idle.
+    Proof,
+    ResourceVersions,
 }
 
 #[derive(Debug)]
@@ -53,7 +53,7 @@ enum Event {
 
 pub struct World {
     rng: fastrand::Rng,
-    sabotage: Option<Sabotage>,
+    without: Option<Safeguard>,
     now: i64,
     events: BTreeMap<(i64, u32), Event>,
     scheduled: u32,
@@ -75,7 +75,7 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
+    pub fn new(seed: u64, without: Option<Safeguard>) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut cluster = Cluster::default();
         cluster.workload.replicas = MAX;
@@ -83,7 +83,7 @@ impl World {
         let mut world = Self {
             has_drain_url: rng.u8(..4) == 0,
             rng,
-            sabotage,
+            without,
             now: 0,
             events: BTreeMap::new(),
             scheduled: 0,

@@ -9,7 +9,7 @@ use tidegate_core::worker::{Call, Silence};
 use tidegate_core::workload::Removal;
 use tidegate_core::{Action, Fleet, RuleSet, Settings};
 
-use super::{Event, GIVE_UP_AT, MAX, Sabotage, World};
+use super::{Event, GIVE_UP_AT, MAX, Safeguard, World};
 use crate::story;
 
 const CALL_DEADLINE: i64 = 4_000;
@@ -98,7 +98,7 @@ impl World {
         let worker = self.workers.get_mut(&call.uid).filter(|worker| worker.up);
         let report = worker.map(|worker| {
             worker.heard_at = worker.heard_at.max(self.now + delay);
-            worker.obey(&call.request, self.has_drain_url, self.sabotage, self.now)
+            worker.obey(&call.request, self.has_drain_url, self.without, self.now)
         });
         let Some((life, deadline)) = waiting else { return };
         let Some(report) = report.filter(|_| !lost && self.now + delay < deadline) else {
@@ -124,11 +124,11 @@ impl World {
 
     pub(super) fn land(&mut self, write: Write, waiting: Option<u32>) -> Result<(), String> {
         self.lowerings_in_flight -= u32::from(is_lowering(&write));
-        let outcome = self.cluster.apply(&write, self.sabotage != Some(Sabotage::NoResourceVersions));
+        let outcome = self.cluster.apply(&write, self.without != Some(Safeguard::ResourceVersions));
         match write.change {
             _ if outcome != Outcome::Done => {}
             Change::Annotate { .. } => self.publish_pods(),
-            Change::Scale { from, to, .. } if to > from && !self.rolled_out && self.sabotage.is_none() => {
+            Change::Scale { from, to, .. } if to > from && !self.rolled_out && self.without.is_none() => {
                 let going = self.cluster.pods.iter().filter(|pod| pod.terminating && self.workers[&pod.uid].up).count();
                 if to as usize + going > MAX as usize && self.cluster.workload.removal == Removal::ByCost {
                     return Err(format!("grown to {to} beside {going} terminating pods"));
