@@ -76,7 +76,17 @@ impl Tracked {
         let desired = goal.desired.filter(|_| orders.may_write && self.visible().is_some());
         choose::choose(self, desired, goal, &mut decision.reasons, &mut orders.alarm);
         let visible = self.visible().is_some();
+        let round = goal.workers.map(|_| calls::round(goal, orders.alarm.now));
         for pod in self.pods.iter_mut().filter(|pod| !pod.pod.terminating) {
+            // Nearly every pod, in nearly every pass.
+            if let Some(round) = &round
+                && visible
+                && goal.protect_after.is_none()
+                && pod.is_left_alone_since(round.start)
+            {
+                orders.asking.is_before(round.end);
+                continue;
+            }
             calls::call(pod, &self.id, goal, visible, orders);
             if orders.may_write && visible {
                 notes::update(pod, &self.id, goal, orders);

@@ -67,6 +67,8 @@ pub struct Fleet {
     /// Every rule's target, and those whose rule is gone but which still carry fences.
     workloads: Vec<Tracked>,
     workload_index: HashMap<WorkloadId, usize>,
+    /// Inputs come in runs about one workload, and hashing its id costs more than the rest of a reply.
+    last_named: usize,
     gauges: Gauges,
     queues: Vec<Queue>,
     ledger: Ledger,
@@ -80,6 +82,7 @@ impl Fleet {
             consumers: Vec::new(),
             workloads: Vec::new(),
             workload_index: HashMap::new(),
+            last_named: 0,
             gauges: Gauges::default(),
             queues: Vec::new(),
             ledger: Ledger::default(),
@@ -157,7 +160,7 @@ impl Fleet {
     }
 
     pub fn record_reply(&mut self, call: &Call, reply: Result<Report, Silence>, now: Time) {
-        let Some(tracked) = self.workload_index.get(&call.workload).map(|&at| &mut self.workloads[at]) else { return };
+        let Some(tracked) = self.position(&call.workload).map(|at| &mut self.workloads[at]) else { return };
         let consumer = tracked.consumers.first().map(|&at| &mut self.consumers[at]);
         if let Some(pod) = tracked.pod_mut(&call.pod, &call.uid) {
             if let (Some(consumer), Ok(report)) = (consumer, &reply) {
@@ -191,7 +194,14 @@ impl Fleet {
     }
 
     fn tracked(&mut self, id: &WorkloadId) -> Option<&mut Tracked> {
-        self.workloads.get_mut(*self.workload_index.get(id)?)
+        self.position(id).map(|at| &mut self.workloads[at])
+    }
+
+    fn position(&mut self, id: &WorkloadId) -> Option<usize> {
+        if self.workloads.get(self.last_named).is_none_or(|tracked| tracked.id != *id) {
+            self.last_named = *self.workload_index.get(id)?;
+        }
+        Some(self.last_named)
     }
 
     fn track(&mut self, id: WorkloadId) -> usize {

@@ -1,5 +1,6 @@
 //! Step 2: when to inspect, fence and unfence a pod's workers.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +17,12 @@ const URGENT: Duration = Duration::from_millis(250);
 /// For one that is starting, finishing a long task, or not doing as it was told.
 const ATTENTIVE: Duration = Duration::from_secs(1);
 const URGENT_FOR: Duration = Duration::from_secs(2);
+
+/// The present round of routine questions: a pod that was asked within it need not be again.
+pub fn round(goal: &Goal<'_>, now: Time) -> Range<Time> {
+    let end = next_tick(now, goal.ask_every);
+    end - goal.ask_every..end
+}
 
 pub fn call(pod: &mut TrackedPod, workload: &WorkloadId, goal: &Goal<'_>, visible: bool, orders: &mut Orders) {
     if pod.calling || !pod.runs() || (goal.workers.is_none() && pod.pod.notes.fence.is_none()) {

@@ -121,7 +121,7 @@ impl Chooser<'_> {
         // A pod that Kubernetes takes whatever we mark, and that is not about to be idle, holds all those behind it.
         let blocker = match workload.removal {
             Removal::ByCost => {
-                candidates.sort_by_key(|Candidate { at, pod, fitness }| {
+                candidates.sort_by_cached_key(|Candidate { at, pod, fitness }| {
                     let load = pod.answer().map(|report| (report.load(), report.deferred > 0));
                     (pod.pod.stage, *fitness, pod.chosen_since.is_none(), load, pod.record().is_none(), Reverse(*at))
                 });

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::writing::{Unseen, Writing};
 use crate::time::Alarm;
 use crate::worker::{CALL_DEADLINE, Call, Report, Request, Silence};
-use crate::workload::{FenceRecord, Pod, Stage};
+use crate::workload::{FenceRecord, Notes, Pod, Stage};
 use crate::{Name, Time};
 
 /// An unfence that got no answer, or that an earlier leader sent, may still arrive for this long.
@@ -178,6 +178,12 @@ impl TrackedPod {
     /// It has never answered, and has not been given long to.
     pub fn may_be_starting(&self) -> bool {
         self.heard.is_none() && self.last_call.is_none_or(|(_, at)| at < self.container_seen + START_UP_GRACE)
+    }
+
+    /// It has answered a routine question since then, and there is nothing else to ask it or to write on it.
+    pub(super) fn is_left_alone_since(&self, since: Time) -> bool {
+        let answered = !self.calling && self.heard.is_some() && self.last_call.is_some_and(|(_, at)| at >= since);
+        answered && self.chosen_since.is_none() && self.pod.notes == Notes::default()
     }
 
     pub(super) fn is_idle(&self) -> bool {

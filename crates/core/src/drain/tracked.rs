@@ -25,6 +25,8 @@ pub struct Tracked {
     last_seen: Option<Workload>,
     /// Why it cannot be seen, and since when.
     invisible: Option<(Name, Time)>,
+    /// Pods are asked in order, and mostly answer in order.
+    likely_next_pod: usize,
     live_pods: u32,
     ready_pods: u32,
     terminating_pods: u32,
@@ -45,6 +47,7 @@ impl Tracked {
             usage: None,
             last_seen: None,
             invisible: None,
+            likely_next_pod: 0,
             live_pods: 0,
             ready_pods: 0,
             terminating_pods: 0,
@@ -73,23 +76,32 @@ impl Tracked {
 
     fn replace_pods(&mut self, mut pods: Vec<Pod>, now: Time) {
         pods.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        let mut before = std::mem::replace(&mut self.pods, Vec::with_capacity(pods.len())).into_iter().peekable();
+        // Most changes add and remove no pod, so those up to the first difference stay where they are.
+        let in_place = self.pods.iter().zip(&pods).take_while(|(old, new)| old.pod.uid == new.uid).count();
+        let mut before = self.pods.split_off(in_place).into_iter().peekable();
+        self.pods.reserve_exact(pods.len() - in_place);
         (self.live_pods, self.ready_pods, self.terminating_pods) = (0, 0, 0);
-        for pod in pods {
+        for (at, pod) in pods.into_iter().enumerate() {
             self.live_pods += u32::from(!pod.terminating);
             self.ready_pods += u32::from(!pod.terminating && pod.stage == Stage::Ready);
             self.terminating_pods += u32::from(pod.terminating && pod.container.is_some());
-            while before.next_if(|old| old.pod.uid != pod.uid && old.pod.name <= pod.name).is_some() {}
-            let Some(mut known) = before.next_if(|old| old.pod.uid == pod.uid) else {
-                self.pods.push(TrackedPod::new(pod, self.visible().is_some(), now));
-                continue;
-            };
+            if at >= in_place {
+                while before.next_if(|old| old.pod.uid != pod.uid && old.pod.name <= pod.name).is_some() {}
+                let Some(known) = before.next_if(|old| old.pod.uid == pod.uid) else {
+                    self.pods.push(TrackedPod::new(pod, self.visible().is_some(), now));
+                    continue;
+                };
+                self.pods.push(known);
+            }
+            let known = &mut self.pods[at];
             let went = pod.terminating && !known.pod.terminating && known.runs();
             if went && self.lowered_since.is_some() && !pod.notes.leaving {
                 self.wrong_pod = Some((pod.name.clone(), now));
             }
             known.observe(pod, now);
-            self.pods.push(known);
+        }
+        if self.pods.capacity() > 2 * self.pods.len() {
+            self.pods.shrink_to_fit();
         }
     }
 
@@ -125,7 +137,11 @@ impl Tracked {
     }
 
     pub fn pod_mut(&mut self, name: &Name, uid: &Name) -> Option<&mut TrackedPod> {
-        let at = self.pods.binary_search_by(|pod| pod.pod.name.cmp(name)).ok()?;
+        let at = match self.pods.get(self.likely_next_pod) {
+            Some(likely) if likely.pod.uid == *uid => self.likely_next_pod,
+            _ => self.pods.binary_search_by(|pod| pod.pod.name.cmp(name)).ok()?,
+        };
+        self.likely_next_pod = at + 1;
         self.pods.get_mut(at).filter(|pod| pod.pod.uid == *uid)
     }
 

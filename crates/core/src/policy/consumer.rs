@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::bounds::Bounds;
 use super::budgets::Claim;
 use super::work::Tally;
-use super::{brakes, demand, pace, schedule, work};
+use super::{brakes, demand, pace, schedule, wait, work};
 use crate::drain::{Goal, TrackedPod};
 use crate::fleet::Settings;
 use crate::fleet::links::Links;
@@ -102,7 +102,9 @@ impl Consumer {
 
     /// What the drain is to bring about, and the decision that it adds its reasons to.
     pub fn goal(&mut self, standing_down: bool) -> (Goal<'_>, &mut Decision) {
-        let ask_every = if self.tally.work > 0.0 || self.tally.workers.load > 0 {
+        let ask_every = if let Some(goal) = self.rule.wait.filter(|_| self.tally.waiting > 0.0) {
+            wait::ask_every(goal)
+        } else if self.tally.work > 0.0 || self.tally.workers.load > 0 {
             ASK_WHILE_ACTIVE
         } else if self.rule.spare > 0 {
             ASK_WITH_SPARE

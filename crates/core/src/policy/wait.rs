@@ -130,6 +130,11 @@ impl Memory {
     }
 }
 
+/// How often workers are asked while tasks wait. None of them is idle then, so their answers serve only the estimates.
+pub(super) fn ask_every(goal: Duration) -> Duration {
+    Duration::from_secs((goal.as_secs() / 8).clamp(1, 5))
+}
+
 /// Says so when a limit keeps a consumer from the pods that its goal takes.
 pub(super) fn note_limit(decision: &mut Decision, goal: Duration) {
     let needed = decision.reasons.iter().filter_map(|reason| match reason {

@@ -17,7 +17,7 @@ const LEAP: f64 = 4.0;
 /// Standard deviations beyond which a change is taken to be real.
 const SURPRISE: f64 = 3.0;
 const SHORTEST_TASK_SECONDS: f64 = 0.001;
-/// Workers are asked this often while there is work.
+/// Workers are asked this often at most.
 const SAMPLE_LENGTH: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
