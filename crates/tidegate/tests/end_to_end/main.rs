@@ -18,4 +18,5 @@ mod site;
 mod source_faults;
 mod store_outage;
 mod understanding;
+mod wait;
 mod workloads;
