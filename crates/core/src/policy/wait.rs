@@ -7,12 +7,13 @@
 //! 2. Keep every pod that has a task to run, so that the backlog drains and leaves room for the next burst.
 //! 3. When a pod takes longer to start than a task may wait, no reaction is soon enough: keep a reserve for the load.
 //!
-//! It learns task times ([`task_time`]), start-up ([`startup`]), slots and the arrival rate ([`traffic`]). None of that
+//! It learns task times ([`task_time`]), start-up ([`startup`]), [`slots`] and the arrival rate ([`traffic`]). None of that
 //! outlives the process. Without a task time it asks for a slot for each task, which is always enough.
 
 mod backlog;
 mod capacity;
 mod caution;
+mod slots;
 mod startup;
 mod task_time;
 mod traffic;
@@ -24,6 +25,7 @@ pub(super) use traffic::Flow;
 use self::backlog::Backlog;
 use self::capacity::{Capacity, Z_95};
 use self::caution::Caution;
+use self::slots::Slots;
 use self::startup::Startup;
 use self::task_time::TaskTime;
 use self::traffic::Traffic;
@@ -44,6 +46,9 @@ const SHORTEST_STALL: Duration = Duration::from_secs(10);
 pub struct Memory {
     task_time: TaskTime,
     startup: Startup,
+    /// What the workers last said, which outlasts them.
+    reported_slots: Option<f64>,
+    slots: Slots,
     traffic: Traffic,
     backlog: Backlog,
     caution: Caution,
@@ -67,7 +72,9 @@ impl Memory {
     pub(super) fn ask(&mut self, pass: &mut Pass<'_>, tally: &Tally, tracked: &Tracked, goal: Duration) -> u32 {
         let now = pass.alarm.now;
         let pods = capacity::count(pass, tally, tracked, goal, &mut self.startup);
-        let slots = self.traffic.slots(pods.reported_slots, pods.serving + tracked.lingering(), tally, now);
+        let occupied = pods.serving + tracked.lingering();
+        self.reported_slots = pods.reported_slots.or(self.reported_slots).filter(|_| pass.rule.workers.is_some());
+        let slots = self.reported_slots.unwrap_or_else(|| self.slots.observe(occupied, tally, now));
         let all_slots = f64::from(pods.serving) * slots;
         // What workers have prefetched still waits.
         let running = (tally.work - tally.waiting).clamp(0.0, all_slots);
@@ -143,13 +150,11 @@ pub(super) fn note_limit(decision: &mut Decision, goal: Duration) {
         _ => None,
     });
     let needed = needed.max().unwrap_or(0);
-    if [Stage::Brakes, Stage::Bounds, Stage::Budgets].into_iter().any(|stage| holds_back(decision, stage, needed)) {
+    // Windows and steps are not among these: they only delay, and the user asked for that.
+    let lowers = |stage: Stage| decision.after(stage) < decision.after(Stage::ALL[stage as usize - 1]);
+    let is_limited = [Stage::Brakes, Stage::Bounds, Stage::Budgets, Stage::Drain].into_iter().any(lowers)
+        || decision.reasons.iter().any(|reason| matches!(reason, Reason::HotPartitions { .. }));
+    if is_limited && decision.desired < needed {
         decision.reasons.push(Reason::Wait(Wait::Limited { goal, needed, pods: decision.desired }));
     }
-}
-
-/// Windows and steps only delay, and the user asked for that.
-fn holds_back(decision: &Decision, stage: Stage, needed: u32) -> bool {
-    let before = Stage::ALL[stage as usize - 1];
-    decision.desired < needed && decision.after(stage) < decision.after(before)
 }

@@ -139,6 +139,16 @@ fn pods_that_have_not_yet_taken_their_tasks_do_not_look_smaller() {
 }
 
 #[test]
+fn a_count_of_held_messages_that_runs_ahead_now_and_then_does_not_enlarge_the_pods() {
+    let mut story = Story::new([waiting(rule("mail", 1, 1))]);
+    story.resize("mail", 1);
+    for held in [2, 2, 2, 9].into_iter().chain([2; 20]) {
+        show(&mut story, 50, held, 0.0).wait(1);
+    }
+    assert_eq!(estimates(&story).slots, 2);
+}
+
+#[test]
 fn a_start_up_longer_than_the_goal_is_named_and_a_reserve_is_kept() {
     let mut story = Story::new([waiting(rule("mail", 0, 16))]);
     show(&mut story, 16, 0, 0.0).pass();

@@ -23,7 +23,7 @@ async fn learns_and_lets_a_backlog_stand(broker: impl Into<Broker>, workers: &st
 
     app.release_all();
     app.send_all("mail", (0..300).map(|_| Task::seconds(0.5))).await;
-    let learned = |text: &str| text.contains("wants 1 for a wait of 10m") && text.contains("concurrency 2");
+    let learned = |text: &str| text.contains("wants 1 for a wait of 10m");
     eventually("an estimate that one pod will do", async || explained(learned).await).await;
 
     tidegate.write("rules.yaml", rules(3).replace("10m", "10s"));

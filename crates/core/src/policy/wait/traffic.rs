@@ -1,6 +1,4 @@
-//! What the queues show of the arrival rate, and of how many tasks a pod takes at once.
-
-use std::time::Duration;
+//! What the queues show of the arrival rate and the load.
 
 use crate::Time;
 use crate::policy::work::Tally;
@@ -8,9 +6,6 @@ use crate::reading::{Depth, InFlight};
 
 /// The load has died down when the chance of a task in the next span of memory is below this.
 const NEGLIGIBLE: f64 = 0.05;
-
-/// Pods are ready before they take tasks, and the broker counts those later still. Only after this are they smaller.
-const SMALLER_FOR: Duration = Duration::from_secs(30);
 
 /// A consumer's queues added up whole, whatever its share of them.
 #[derive(Clone, Copy, Debug)]
@@ -43,8 +38,6 @@ impl Flow {
 
 #[derive(Debug, Default)]
 pub struct Traffic {
-    slots: f64,
-    smaller_since: Option<Time>,
     /// The last pass: its time, the work and the busy slots.
     previous: Option<(Time, f64, f64)>,
     /// Totals in which the past fades. Arrivals dip below zero when the depth falls before the counter rises.
@@ -69,20 +62,6 @@ impl Load {
 }
 
 impl Traffic {
-    /// Tasks that one pod takes at once: what its workers say, or else what pods hold while messages wait for them.
-    pub fn slots(&mut self, reported: Option<f64>, pods: u32, tally: &Tally, now: Time) -> f64 {
-        let held = tally.flow.in_flight.unwrap_or(0.0) * tally.flow.share(tally);
-        let per_pod = if pods > 0 { held / f64::from(pods) } else { 0.0 };
-        let looks_smaller = tally.waiting > 0.0 && (1.0..self.slots).contains(&per_pod.round());
-        self.smaller_since = looks_smaller.then(|| self.smaller_since.unwrap_or(now));
-        self.slots = match reported {
-            Some(reported) => reported,
-            None if self.smaller_since.is_some_and(|since| now >= since + SMALLER_FOR) => per_pod.round(),
-            None => self.slots.max(per_pod.floor()).max(1.0),
-        };
-        self.slots
-    }
-
     pub fn observe(&mut self, tally: &Tally, ended: f64, all_slots: f64, memory_seconds: f64, now: Time) -> Load {
         if tally.blind {
             self.previous = None;
