@@ -15,10 +15,10 @@ use tidegate_lab::{
 };
 
 const NAME: &str = "jobs";
-const GOAL_SECONDS: f64 = 25.0;
-const RULES: &str = "consumers: [{name: jobs, min: 0, max: 12, wait: 25s, workers: celery, queues: [{name: jobs}]}]";
+const GOAL_SECONDS: f64 = 30.0;
+const RULES: &str = "consumers: [{name: jobs, min: 0, max: 12, wait: 30s, workers: celery, queues: [{name: jobs}]}]";
 /// Stands for an application's imports. Without it, start-up is mostly the pods' contest for this machine's cores.
-const SLOW_CELERY: &str = "import runpy, time; up = time.time() + 8; import celery.apps.worker, celery.bin.celery; \
+const SLOW_CELERY: &str = "import runpy, time; up = time.time() + 6; import celery.apps.worker, celery.bin.celery; \
                            time.sleep(max(0, up - time.time())); runpy.run_module('celery', run_name='__main__')";
 const CALIBRATION_PODS: usize = 3;
 

@@ -83,7 +83,8 @@ impl Memory {
             self.task_time.use_the_broker();
         }
         let ended = self.task_time.observe(tally, all_slots, goal, now);
-        let startup = self.startup.planned(goal);
+        let allowed = (goal.as_secs_f64() - REACTION_SECONDS).max(goal.as_secs_f64() / 2.0);
+        let startup = self.startup.planned(goal, allowed);
         let load = self.traffic.observe(tally, ended, all_slots, goal.as_secs_f64().max(4.0 * startup), now);
         let started = self.backlog.observe(ended, running, waiting, goal, now);
 
@@ -94,10 +95,9 @@ impl Memory {
 
         let pods_for = |tasks: f64| (tasks / slots * (1.0 - 1e-12)).ceil() as u32;
         let one_slot_each = pods_for(tally.work).saturating_add(pods.blocked);
-        let allowed = (goal.as_secs_f64() - REACTION_SECONDS).max(goal.as_secs_f64() / 2.0);
         // The decision is still that of the last pass.
         let was_held = pass.decision.desired < pass.decision.after(Stage::Demand);
-        self.caution.observe(started, waiting, was_held || startup >= allowed || estimate.is_none());
+        self.caution.observe(started, waiting, was_held || startup > allowed || estimate.is_none());
         let mut wanted = one_slot_each;
         self.work_per_pod = slots;
         if let Some(mut estimate) = estimate {
@@ -116,7 +116,7 @@ impl Memory {
         };
         pass.decision.reasons.insert(0, Reason::Wait(reason));
 
-        if let Some(measured) = self.startup.measured().filter(|_| startup >= allowed) {
+        if let Some(measured) = self.startup.measured().filter(|_| startup > allowed) {
             let offered = estimate.map_or(load.busy, |estimate| load.offered(estimate.mean));
             // Square-root staffing: Poisson arrivals keep `offered` slots busy, give or take its square root.
             let reserve = if load.has_died_down { 0 } else { pods_for(offered + Z_95 * offered.sqrt()) };

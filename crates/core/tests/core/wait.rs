@@ -163,6 +163,20 @@ fn a_start_up_longer_than_the_goal_is_named_and_a_reserve_is_kept() {
 }
 
 #[test]
+fn one_slow_start_does_not_put_the_goal_out_of_reach() {
+    let mut story = Story::new([waiting(rule("mail", 0, 16))]);
+    for (pods, seconds) in [(1, 12), (2, 35)] {
+        show(&mut story, pods, 0, 0.0).pass();
+        let name = format!("mail-{}", pods - 1);
+        story.app("mail").worker(&name).pod.stage = Stage::Pending;
+        story.wait(seconds).app("mail").worker(&name).pod.stage = Stage::Ready;
+        story.wait(1);
+    }
+    assert_near(estimates(&story).startup_seconds, 23.5);
+    assert!(!story.codes("mail").contains(&"wait_slow_startup"));
+}
+
+#[test]
 fn a_goal_that_max_or_a_budget_holds_back_is_named() {
     let mut story = Story::new([waiting(rule("mail", 0, 5))]);
     show(&mut story, 40, 0, 0.0).settle();

@@ -72,7 +72,7 @@ impl Backlog {
     /// A new pod cannot help a task that is due before it is ready, and is a waste if it must do all its good in its
     /// first instant. So every batch is given a start-up time, and half of what the goal leaves beside one.
     pub fn deadlines(&self, allowed: f64, startup: f64, alarm: &mut Alarm) -> impl Iterator<Item = (f64, f64)> {
-        let least = startup + if allowed > startup { (allowed - startup) / 2.0 } else { allowed };
+        let least = startup + if allowed >= startup { (allowed - startup) / 2.0 } else { allowed };
         let now = alarm.now;
         if self.batches.back().is_some_and(|last| allowed - now.since(last.grew).as_secs_f64() > least) {
             alarm.is_before(self.look_again);

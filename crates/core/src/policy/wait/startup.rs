@@ -12,6 +12,7 @@ const DEVIATION_GAIN: f64 = 1.0 / 4.0;
 pub struct Startup {
     mean: Option<f64>,
     deviation: f64,
+    starts: f64,
     /// Pods that finished starting before this have been learned from.
     learned_until: Time,
 }
@@ -27,16 +28,19 @@ impl Startup {
         let mean = self.mean.get_or_insert(took);
         // A pod that waited an hour for a node moves the estimate no more than one that took three times as long.
         let error = (took - *mean).min(2.0 * mean.max(1.0));
-        *mean += MEAN_GAIN * error;
-        self.deviation += DEVIATION_GAIN * (error.abs() - self.deviation);
+        self.starts += 1.0;
+        *mean += MEAN_GAIN.max(1.0 / self.starts) * error;
+        // Only the slow half counts, twice: pods that start sooner than they used to are no cause for care.
+        self.deviation += DEVIATION_GAIN * (2.0 * error.max(0.0) - self.deviation);
     }
 
     pub fn measured(&self) -> Option<f64> {
         self.mean
     }
 
-    /// The seconds to allow for. Until a pod has been seen to start, half the goal.
-    pub fn planned(&self, goal: Duration) -> f64 {
-        self.mean.map_or(goal.as_secs_f64() / 2.0, |mean| mean + Z_95 * self.deviation)
+    /// The seconds to allow for: half the goal until a pod has been seen to start. The margin for slow starts can use up
+    /// the time that is `allowed`, which means a slot for each task, but only the mean can put the goal out of reach.
+    pub fn planned(&self, goal: Duration, allowed: f64) -> f64 {
+        self.mean.map_or(goal.as_secs_f64() / 2.0, |mean| (mean + Z_95 * self.deviation).min(allowed.max(mean)))
     }
 }
