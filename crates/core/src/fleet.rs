@@ -179,6 +179,7 @@ impl Fleet {
         let mut orders = Orders { actions: Vec::new(), may_write, alarm, asking: Alarm::new(now) };
         let mut any_released = false;
         for tracked in &mut self.workloads {
+            tracked.consumers.iter().for_each(|&at| policy::conclude(&mut self.consumers[at], tracked));
             if let Some(&first) = tracked.consumers.first() {
                 let (goal, decision) = self.consumers[first].goal(self.standing_down);
                 tracked.steer(&goal, decision, &mut orders);

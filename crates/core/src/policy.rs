@@ -65,6 +65,7 @@ impl Pass<'_> {
     }
 }
 
+/// Takes every consumer as far as its budgets. [`conclude`] must follow for each.
 pub(crate) fn decide(
     consumers: &mut [Consumer],
     queues: &mut [Queue],
@@ -73,20 +74,24 @@ pub(crate) fn decide(
     alarm: &mut Alarm,
 ) {
     queues.iter_mut().for_each(|queue| queue.at_workers = Default::default());
-    for consumer in consumers.iter_mut() {
+    let mut sharing = Vec::new();
+    for (at, consumer) in consumers.iter_mut().enumerate() {
         let tracked = &world.workloads[consumer.workload];
         consumer.decision.reasons.clear();
         consumer.bounds = bounds::in_force(&consumer.rule, &mut consumer.memory.schedule, tracked.visible(), alarm);
         work::hear_workers(consumer, tracked, queues, alarm);
+        // A large fleet does not fit the processor's caches, so each consumer is taken as far as it can go in one visit.
+        if consumer.links.queues.iter().any(|&(queue, _)| queues[queue].is_shared()) {
+            sharing.push(at);
+        } else {
+            shares::deal_own(consumer, queues, world, alarm);
+            consumer.claim = claim(consumer, world, alarm);
+        }
     }
-    shares::deal(consumers, queues, world, alarm);
-    for consumer in consumers.iter_mut() {
-        consumer.claim = claim(consumer, world, alarm);
-    }
+    sharing.iter().for_each(|&at| shares::deal_own(&mut consumers[at], queues, world, alarm));
+    shares::deal_shared(consumers, queues, world, alarm);
+    sharing.iter().for_each(|&at| consumers[at].claim = claim(&mut consumers[at], world, alarm));
     ledger.settle(consumers);
-    for consumer in consumers {
-        conclude(consumer, &world.workloads[consumer.workload]);
-    }
 }
 
 /// Takes a consumer through the stages that concern it alone.
@@ -149,7 +154,7 @@ fn has_rival(workload: &Workload) -> bool {
 }
 
 /// Says what, past the budgets, stands between the count and the cluster.
-fn conclude(consumer: &mut Consumer, tracked: &Tracked) {
+pub(crate) fn conclude(consumer: &mut Consumer, tracked: &Tracked) {
     let decision = &mut consumer.decision;
     let Some(workload) = tracked.visible() else {
         decision.reasons.push(Reason::NoWorkload { cause: tracked.why_invisible() });

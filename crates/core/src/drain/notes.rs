@@ -1,5 +1,6 @@
 //! Steps 2 and 3: what each pod's annotations should say, so that any later leader can carry on.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -75,7 +76,11 @@ fn after_restart(pod: &TrackedPod, old: &Arc<FenceRecord>, goal: &Goal<'_>) -> O
     let (Some(container), Some(report)) = (&pod.pod.container, pod.answer()) else {
         return (pod.runs() || goal.workers.is_some()).then(|| old.clone());
     };
-    let takes_nothing = |had: &&Subscription| report.intake.iter().all(|taken| taken.node != had.node);
+    let workers_of = |queues: &[Subscription]| queues.iter().map(|queue| &queue.node).collect::<BTreeSet<_>>().len();
+    // If as many take work as before, a name that is missing was made up at start-up, and is gone for good.
+    let some_take_nothing = workers_of(&report.intake) < workers_of(&old.subscriptions);
+    let takes_nothing =
+        |had: &&Subscription| some_take_nothing && report.intake.iter().all(|taken| taken.node != had.node);
     let subscriptions = report.intake.iter().chain(old.subscriptions.iter().filter(takes_nothing)).cloned().collect();
     Some(Arc::new(FenceRecord { container: container.clone(), subscriptions, ..FenceRecord::clone(old) }))
 }

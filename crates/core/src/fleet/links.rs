@@ -24,6 +24,12 @@ pub struct Queue {
     pub at_workers: AtWorkers,
 }
 
+impl Queue {
+    pub fn is_shared(&self) -> bool {
+        self.listings.len() > 1
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Listing {
     pub consumer: usize,

@@ -15,25 +15,37 @@ use crate::{Name, Reason};
 /// A pattern can match thousands of queues. The first few say enough.
 const MOST_QUEUE_REASONS: usize = 3;
 
-pub fn deal(consumers: &mut [Consumer], queues: &mut [Queue], world: &World<'_>, alarm: &mut Alarm) {
-    for consumer in consumers.iter_mut() {
-        prepare(consumer, queues, world, alarm);
+/// The workers of every consumer that shares a queue with this one must have been heard.
+pub fn deal_own(consumer: &mut Consumer, queues: &mut [Queue], world: &World<'_>, alarm: &mut Alarm) {
+    prepare(consumer, queues, world, alarm);
+    for link in 0..consumer.links.queues.len() {
+        let (queue, entry) = consumer.links.queues[link];
+        let queue = &queues[queue];
+        match read(queue, world, alarm) {
+            _ if queue.is_shared() => {}
+            Ok(depth) => add(consumer, entry, queue, depth, work::of(queue, depth)),
+            Err(unknown) => add_unknown(consumer, entry, "queue", &queue.name, unknown),
+        }
     }
-    for shared in [false, true] {
-        for queue in queues.iter().filter(|queue| (queue.listings.len() > 1) == shared) {
-            let gauge = world.gauges.get(queue.gauge);
-            alarm.is_before(gauge.fresh_until());
-            match (gauge.depth(queue.position, alarm.now), queue.listings.as_slice()) {
-                (Ok(depth), &[only]) => add(&mut consumers[only.consumer], only, queue, depth, work::of(queue, depth)),
-                (Ok(depth), _) => split(consumers, queue, depth, world),
-                (Err(unknown), listings) => {
-                    for listing in listings {
-                        add_unknown(&mut consumers[listing.consumer], listing.entry, "queue", &queue.name, unknown);
-                    }
+}
+
+pub fn deal_shared(consumers: &mut [Consumer], queues: &[Queue], world: &World<'_>, alarm: &mut Alarm) {
+    for queue in queues.iter().filter(|queue| queue.is_shared()) {
+        match read(queue, world, alarm) {
+            Ok(depth) => split(consumers, queue, depth, world),
+            Err(unknown) => {
+                for listing in &queue.listings {
+                    add_unknown(&mut consumers[listing.consumer], listing.entry, "queue", &queue.name, unknown);
                 }
             }
         }
     }
+}
+
+fn read<'a>(queue: &Queue, world: &World<'a>, alarm: &mut Alarm) -> Result<&'a Depth, &'a Unknown> {
+    let gauge = world.gauges.get(queue.gauge);
+    alarm.is_before(gauge.fresh_until());
+    gauge.depth(queue.position, alarm.now)
 }
 
 /// Notes the patterns that could not be listed, and the deferred tasks that the workers hold.
@@ -67,8 +79,8 @@ fn threshold(consumer: &Consumer, entry: &QueueRule) -> f64 {
     entry.threshold.unwrap_or_else(|| consumer.memory.demand.wait.as_ref().map_or(1.0, |wait| wait.work_per_pod()))
 }
 
-fn add(consumer: &mut Consumer, listing: Listing, queue: &Queue, depth: &Depth, work: Work) {
-    let pods = work.total / threshold(consumer, &consumer.rule.queues[listing.entry]);
+fn add(consumer: &mut Consumer, entry: usize, queue: &Queue, depth: &Depth, work: Work) {
+    let pods = work.total / threshold(consumer, &consumer.rule.queues[entry]);
     let tally = &mut consumer.tally;
     if consumer.rule.wait.is_some() {
         tally.flow.add(depth, work::of(queue, depth).total);
@@ -127,7 +139,7 @@ fn split(consumers: &mut [Consumer], queue: &Queue, depth: &Depth, world: &World
         let consumer = &mut consumers[listing.consumer];
         let fraction = if part > 0.0 { part / work.total } else { 0.0 };
         let (waiting, unconfirmed) = (work.waiting * fraction, work.unconfirmed * fraction);
-        add(consumer, listing, queue, depth, Work { total: part, waiting, unconfirmed, ..work });
+        add(consumer, listing.entry, queue, depth, Work { total: part, waiting, unconfirmed, ..work });
         consumer.tally.partial |= in_doubt;
         if work.total > 0.0 {
             note(consumer, || Reason::Share { queue: queue.name.clone(), part, work: work.total });

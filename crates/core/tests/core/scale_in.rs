@@ -228,3 +228,12 @@ fn a_pod_that_stays_idle_beside_waiting_messages_goes_in_place_of_a_busy_one() {
     assert_eq!(left(story.wait(2)), [0, 1, 2]);
     assert_eq!(left(story.wait(2)), [1, 2]);
 }
+
+#[test]
+fn a_worker_that_restarts_under_another_name_is_not_looked_for_under_the_old_one() {
+    let mut story = all_busy();
+    let worker = &mut story.app("app").workers[2];
+    (worker.pod.container, worker.node, worker.fenced) = (Some("second".into()), "renamed".into(), false);
+    let record = story.wait(2).app("app").workers[2].pod.notes.fence.clone().unwrap();
+    assert_eq!(record.subscriptions.iter().map(|queue| &*queue.node).collect::<Vec<_>>(), ["renamed"]);
+}

@@ -47,6 +47,7 @@ pub fn workload_id(name: &str) -> WorkloadId {
 #[derive(Clone, Default)]
 pub struct Worker {
     pub pod: Pod,
+    pub node: Name,
     pub report: Report,
     pub fenced: bool,
     pub silent: bool,
@@ -204,7 +205,7 @@ impl Story {
         } else {
             worker.fenced =
                 matches!(call.request, Request::Fence(_)) || (worker.fenced && call.request == Request::Inspect);
-            let queue = Subscription { node: "celery".into(), queue: "tasks".into(), binding: None };
+            let queue = Subscription { node: worker.node.clone(), queue: "tasks".into(), binding: None };
             Ok(Report { intake: (!worker.fenced).then_some(queue).into_iter().collect(), ..worker.report.clone() })
         };
         self.fleet.record_reply(&call, reply, self.now);
