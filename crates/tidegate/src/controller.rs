@@ -30,6 +30,8 @@ use crate::effects::{self, Effects};
 const LEAST_REST: Duration = Duration::from_millis(5);
 /// The loop rests this many times as long as a pass took, so deciding never takes much over a tenth of a core.
 const REST_PER_PASS: u32 = 9;
+/// A term's first pass waits this long for every source, so that a count is not set from `min` and then again from work.
+const FIRST_READINGS_WITHIN: Duration = Duration::from_millis(300);
 const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(1);
 /// How long a stop waits for fences to be lifted. In an election the next leader finishes the job, and work waits for it.
 const STOP_WITHIN: Duration = Duration::from_secs(10);
@@ -44,6 +46,8 @@ pub struct Controller {
     rules: Option<Arc<RuleSet>>,
     sources: Arc<Sources>,
     sweeps: mpsc::Receiver<Sweep>,
+    /// The sources that have not been heard in this term, and how long they are waited for.
+    unheard: (HashSet<Name>, Instant),
     watch: Watch,
     /// How many workloads the watch was last asked for.
     watched: usize,
@@ -75,6 +79,7 @@ impl Controller {
             effects: Effects::new(writer, Caller::new(&setup.sources), Some(sources.clone())),
             sources,
             sweeps,
+            unheard: (HashSet::new(), Instant::now()),
             watch: setup.cluster.watch(&setup.context.namespaces),
             watched: 0,
             own_namespaces: HashSet::new(),
@@ -120,7 +125,10 @@ impl Controller {
                 () = self.leadership.changed() => {}
                 snapshot = self.feed.next() => self.take_rules(snapshot)?,
                 updates = self.watch.next() => self.take_updates(updates),
-                Some(sweep) = self.sweeps.recv() => self.shared.lock().fleet.record_sweep(sweep, self.clock.now()),
+                Some(sweep) = self.sweeps.recv() => {
+                    self.unheard.0.remove(&sweep.source);
+                    self.shared.lock().fleet.record_sweep(sweep, self.clock.now());
+                }
                 finished = self.effects.next() => {
                     let (finished, now, state) = (finished?, self.clock.now(), &mut *self.shared.lock());
                     self.journal.note(&finished, state, now);
@@ -137,7 +145,10 @@ impl Controller {
         let (state, now) = (&mut *shared.lock(), self.clock.now());
         self.follow_election(state);
         let mut wake_at = now + HOUSEKEEPING_EVERY;
-        if self.term.is_some() {
+        let patience = self.unheard.1.saturating_duration_since(Instant::now());
+        if !self.unheard.0.is_empty() && !patience.is_zero() {
+            wake_at = now + patience;
+        } else if self.term.is_some() {
             if stopping {
                 state.fleet.stand_down();
             }
@@ -222,11 +233,16 @@ impl Controller {
 
     fn apply_rules(&mut self, fleet: &mut Fleet) {
         let Some(rules) = &self.rules else { return };
+        let is_first = fleet.consumers().len() == 0;
         fleet.set_rules(RuleSet::clone(rules));
         let named = fleet.consumers().map(|consumer| &consumer.id.namespace).chain([&self.settings.namespace]);
         self.own_namespaces = named.chain(&self.allowed_namespaces).cloned().collect();
         // A follower keeps its watches warm, and leaves the brokers alone.
-        self.sources.set_probes(if self.term.is_some() { fleet.probes() } else { Default::default() });
+        let probes = if self.term.is_some() { fleet.probes() } else { Default::default() };
+        if is_first {
+            self.unheard = (probes.keys().cloned().collect(), Instant::now() + FIRST_READINGS_WITHIN);
+        }
+        self.sources.set_probes(probes);
         self.aim_watch(fleet);
     }
 
