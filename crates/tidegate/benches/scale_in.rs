@@ -18,7 +18,9 @@ use tokio::time::sleep;
 const MOST_PODS: usize = 12;
 const FEWEST_PODS: usize = 2;
 const WINDOW: Duration = Duration::from_secs(2);
-const IDLE_PODS: usize = 5;
+const IDLE_PODS: usize = 8;
+/// No younger worker is proved idle, in case its pod has another on the way. That shows only under a shorter window.
+const WORKER_START_UP: Duration = Duration::from_secs(5);
 const IDLE_TARGET: Duration = Duration::from_secs(2);
 
 #[derive(Parser)]
@@ -75,6 +77,7 @@ impl Fleet {
         self.allow(0, IDLE_PODS).await;
         let tasks = self.app.send_all("mail", vec![Task::held(); IDLE_PODS]).await;
         eventually("every pod to be busy", async || self.app.truth().running().len() == IDLE_PODS).await;
+        sleep(WORKER_START_UP).await;
         let mut delays = Vec::new();
         for (turn, task) in (1..).zip(&tasks) {
             // Out of step with the controller's questions.
@@ -162,5 +165,5 @@ async fn main() -> ExitCode {
         "target: an idle pod goes within {IDLE_TARGET:?} of its window's end: median {median:.2?}, slowest {slowest:.2?}: {}",
         verdict(slowest <= IDLE_TARGET)
     );
-    if unharmed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if unharmed && slowest <= IDLE_TARGET { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
