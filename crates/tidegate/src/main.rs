@@ -10,6 +10,7 @@ mod rule_report;
 mod survey;
 mod terminal;
 
+use std::mem::ManuallyDrop;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -24,9 +25,7 @@ struct Cli {
     logging: logging::Args,
 }
 
-// One thread serves 10,000 consumers, and keeps the allocator to one arena.
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return terminal::report_usage(&error),
@@ -35,5 +34,12 @@ async fn main() -> ExitCode {
     // This fails only if a provider is installed already.
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange; it is the one provider that we link")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    cli.command.run().await.unwrap_or_else(|error| terminal::report(&error))
+    run(cli.command).unwrap_or_else(|error| terminal::report(&error))
+}
+
+fn run(command: commands::Command) -> anyhow::Result<ExitCode> {
+    // One thread serves 10,000 consumers, and keeps the allocator to one arena.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    // It ends with the process. Shutting it down first makes the AMQP client's thread panic, if that holds a timer.
+    ManuallyDrop::new(runtime).block_on(command.run())
 }

@@ -33,6 +33,10 @@ impl<'a> Fields<'a> {
             match fields.known.iter().copied().find(|known| same_word(key, known)) {
                 Some(known) if seen.contains(&known) => fields.flaw(known, "is given twice", "remove one of the two"),
                 Some(known) => seen.push(known),
+                None if !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_digit()) => {
+                    let fix = "a comma ends a value here, so write 0.5 for 0,5 and 1500 for 1,500";
+                    fields.flaw(&excerpt(key), "unknown key", fix);
+                }
                 None => {
                     let fix = did_you_mean(key, fields.known.iter().copied());
                     // A slip in a key also makes that key seem missing, which need not be said twice.

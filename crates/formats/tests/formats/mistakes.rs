@@ -27,6 +27,7 @@ fn a_wrong_key_or_value_is_named_with_its_line() {
         ("queues: [{name: q, threshold: inf}]", "queues[0].threshold: `inf` is not a number"),
         ("queues: [{name: q, threshold: 1e-300}]", "queues[0].threshold: 1e-300 is out of range"),
         ("queues: [{name: q, threshold: '1,500'}]", "queues[0].threshold: `1,500` could mean 1500 or 1.5"),
+        ("queues: [{name: q, threshold: 1,5}]", "queues[0].5: unknown key; a comma ends a value here"),
         ("queues: [{name: q}]", "queues[0].threshold: has no value"),
         ("queues: [{name: q, pattern: 'q*', threshold: 1}]", "queues[0].pattern: cannot stand beside a name"),
         ("queues: [{name: q, threshold: 1}, {name: q, threshold: 2}]", "queues[1].name: `q` is listed twice"),
