@@ -8,6 +8,10 @@ on:
 permissions:
   contents: read
 
+env:
+  # A repository variable: the host of GitHub's container registry, where the workflow's own token may push.
+  REGISTRY: ${{ vars.REGISTRY }}
+
 jobs:
   versions:
     runs-on: ubuntu-24.04
@@ -15,6 +19,7 @@ jobs:
       - uses: actions/checkout@v5
       - name: Check that the crate and the chart have the tag's version
         run: |
+          : "${REGISTRY:?set the repository variable REGISTRY}"
           version=${GITHUB_REF_NAME#v}
           grep -Fx "version = \"$version\"" Cargo.toml
           grep -Fx "version: $version" deploy/chart/Chart.yaml
@@ -46,8 +51,8 @@ jobs:
         env:
           TOKEN: ${{ github.token }}
         run: |
-          image=ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}-$ARCH
-          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$TOKEN"
+          image=$REGISTRY/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}-$ARCH
+          docker login "$REGISTRY" --username "$GITHUB_ACTOR" --password-stdin <<< "$TOKEN"
           docker tag tidegate "$image"
           docker push "$image"
       - uses: actions/upload-artifact@v4
@@ -71,16 +76,16 @@ jobs:
           merge-multiple: true
       - name: Join the images under one tag
         run: |
-          image=ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}
-          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
+          image=$REGISTRY/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}
+          docker login "$REGISTRY" --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
           docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
       - name: Push the chart
         run: |
-          sed -i "s|^  repository: \"\"|  repository: ghcr.io/${GITHUB_REPOSITORY,,}|" deploy/chart/values.yaml
+          sed -i "s|^  repository: \"\"|  repository: $REGISTRY/${GITHUB_REPOSITORY,,}|" deploy/chart/values.yaml
           helm lint --strict deploy/chart
           helm package deploy/chart --destination dist
-          helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
-          helm push dist/tidegate-*.tgz "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
+          helm registry login "$REGISTRY" --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
+          helm push dist/tidegate-*.tgz "oci://$REGISTRY/${GITHUB_REPOSITORY_OWNER,,}/charts"
       - name: Publish the release
         run: |
           (cd dist && sha256sum tidegate-* > SHA256SUMS)
