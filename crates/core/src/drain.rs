@@ -25,7 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use pod::TrackedPod;
-pub(crate) use tracked::Tracked;
+pub(crate) use tracked::{Sight, Tracked};
 
 use crate::rule::{Drain, Workers};
 use crate::time::Alarm;

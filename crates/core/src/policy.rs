@@ -115,11 +115,11 @@ fn claim(consumer: &mut Consumer, world: &World<'_>, alarm: &mut Alarm) -> Claim
         after: Default::default(),
     };
     consumer.observing = rule.mode == Mode::Observe || consumer.twin.is_some() || workload.is_some_and(has_rival);
-    let occupied = tracked.occupied(pass.alarm);
+    let (occupied, sight) = (tracked.occupied(pass.alarm), tracked.sight(pass.alarm));
     if workload.is_none() {
         // What happened while it could not be seen is no history of ours.
         memory.pace = Default::default();
-        return Claim { occupied, ..Claim::default() };
+        return Claim { occupied, sight, ..Claim::default() };
     }
     let (paced, inherited) = memory.pace.apply(&mut pass, spared);
     let (braked, brakes_known) = memory.brakes.apply(&mut pass, paced, &links.brake_gauges, inherited);
@@ -133,6 +133,7 @@ fn claim(consumer: &mut Consumer, world: &World<'_>, alarm: &mut Alarm) -> Claim
     let mut claim = Claim {
         current,
         occupied,
+        sight,
         promised: tracked.promised(pass.alarm),
         floor: bounds.min.min(wanted),
         firm: if settled { wanted } else { certain.max(bounds.min).min(wanted) },

@@ -12,7 +12,21 @@ use crate::{Name, Time};
 /// While the cluster cannot be seen, pods are still unfenced and still hold their budgets. After this they are taken
 /// to be gone with their workload.
 const REMEMBER_INVISIBLE_FOR: Duration = Duration::from_secs(60);
+/// After an outage, the watches of different kinds and namespaces come back within this time of each other.
+const WATCHES_RETURN_WITHIN: Duration = Duration::from_secs(5);
 const WRONG_POD_SHOWN_FOR: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sight {
+    /// The cluster has said nothing of it yet.
+    #[default]
+    Awaited,
+    /// It is missing, or its watch is down.
+    Lost,
+    /// It was lost until a moment ago, so others that are lost may be about to come back too.
+    Regained,
+    Steady,
+}
 
 #[derive(Debug)]
 pub struct Tracked {
@@ -27,6 +41,7 @@ pub struct Tracked {
     invisible: Option<(Name, Time)>,
     /// Pods are asked in order, and mostly answer in order.
     likely_next_pod: usize,
+    regained_at: Option<Time>,
     live_pods: u32,
     ready_pods: u32,
     terminating_pods: u32,
@@ -48,6 +63,7 @@ impl Tracked {
             last_seen: None,
             invisible: None,
             likely_next_pod: 0,
+            regained_at: None,
             live_pods: 0,
             ready_pods: 0,
             terminating_pods: 0,
@@ -70,7 +86,7 @@ impl Tracked {
         let lowered = workload.scale_in.is_some_and(|count| workload.replicas <= count);
         self.lowered_since = lowered.then(|| self.lowered_since.unwrap_or(now));
         self.replace_pods(pods, now);
-        self.invisible = None;
+        self.regained_at = self.invisible.take().map(|_| now).or(self.regained_at);
         self.last_seen = Some(workload);
     }
 
@@ -147,6 +163,19 @@ impl Tracked {
 
     pub fn visible(&self) -> Option<&Workload> {
         self.last_seen.as_ref().filter(|_| self.invisible.is_none())
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.invisible.is_some()
+    }
+
+    pub fn sight(&self, alarm: &mut Alarm) -> Sight {
+        match (&self.invisible, &self.last_seen) {
+            (Some(_), _) => Sight::Lost,
+            (None, None) => Sight::Awaited,
+            _ if self.regained_at.is_some_and(|at| alarm.is_before(at + WATCHES_RETURN_WITHIN)) => Sight::Regained,
+            _ => Sight::Steady,
+        }
     }
 
     pub fn why_invisible(&self) -> Name {

@@ -155,7 +155,7 @@ struct Taker {
 
 fn taker(consumer: &Consumer, listing: &Listing, world: &World<'_>) -> Taker {
     let entry = &consumer.rule.queues[listing.entry];
-    let can_grow = consumer.bounds.paused.is_none() && world.workloads[consumer.workload].visible().is_some();
+    let can_grow = consumer.bounds.paused.is_none() && !world.workloads[consumer.workload].is_lost();
     let taken = if consumer.rule.combine == Combine::Sum { consumer.tally.pods } else { 0.0 };
     let pods = if can_grow { (f64::from(consumer.bounds.max) - taken).max(0.0) } else { 0.0 };
     Taker { share: entry.share, room: pods * threshold(consumer, entry) }

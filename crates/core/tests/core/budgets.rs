@@ -2,7 +2,7 @@
 
 use tidegate_core::Rule;
 
-use crate::story::{Story, celery, rule};
+use crate::story::{Story, celery, rule, workload_id};
 
 fn using(rule: Rule, uses: &[(&str, u32)], priority: i32) -> Rule {
     Rule { uses: uses.iter().map(|&(budget, units)| (budget.into(), units)).collect(), priority, ..rule }
@@ -72,4 +72,28 @@ fn a_blind_consumer_keeps_its_pods_and_pushes_nobody_out() {
     let mut story = Story::with_budgets(rules, &[("db", 12)]);
     story.ready("high", 4).ready("low", 8).settle();
     assert_eq!(sizes(story.fail("high").ready("middle", 4).wait(5), ["high", "middle", "low"]), [4, 0, 8]);
+}
+
+#[test]
+fn no_unit_is_handed_out_before_every_workload_that_may_hold_one_has_been_seen() {
+    let mut story = Story::with_budgets(["a", "b"].map(|name| using(rule(name, 0, 50), &[("db", 1)], 0)), &[("db", 6)]);
+    story.resize("b", 6).ready("b", 6).ready("a", 2);
+    story.apps.remove("b");
+    assert_eq!(story.wait(30).replicas("a"), 0);
+    story.fleet.record_workload(&workload_id("b"), Err("it does not exist".into()), story.now);
+    assert_eq!(story.settle().replicas("a"), 2);
+}
+
+#[test]
+fn after_an_outage_the_first_workload_to_be_seen_waits_for_the_others() {
+    let mut story = Story::with_budgets(["a", "b"].map(|name| using(rule(name, 0, 50), &[("db", 1)], 0)), &[("db", 6)]);
+    story.ready("b", 6).settle();
+    let mut apps = std::mem::take(&mut story.apps);
+    for name in ["a", "b"] {
+        story.fleet.record_workload(&workload_id(name), Err("the API server is down".into()), story.now);
+    }
+    story.wait(600).apps.extend(apps.remove_entry("a"));
+    assert_eq!(story.ready("a", 6).wait(4).replicas("a"), 0);
+    story.apps.extend(apps);
+    assert_eq!(sizes(story.settle(), ["a", "b"]), [3, 3]);
 }
