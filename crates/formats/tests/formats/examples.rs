@@ -120,15 +120,15 @@ fn the_schema_has_the_keys_and_choices_that_the_reader_has() {
     fn walk(root: &Value, schema: &Value, wrap: &dyn Fn(Value) -> Value, compared: &mut usize) {
         let mut compare = |probe: Value, listed: BTreeSet<&str>| {
             let said = complaints("probe.json", wrap(probe).to_string());
-            let line = said.lines().find(|line| line.contains("000")).unwrap_or_else(|| panic!("{said}"));
+            let line = said.lines().find(|line| line.contains("0-0-0")).unwrap_or_else(|| panic!("{said}"));
             assert_eq!(line.split_once("use one of: ").unwrap().1.split(", ").collect::<BTreeSet<_>>(), listed);
             *compared += 1;
         };
         if let Some(words) = schema["enum"].as_array() {
-            compare(json!("000"), words.iter().filter_map(Value::as_str).collect());
+            compare(json!("0-0-0"), words.iter().filter_map(Value::as_str).collect());
         }
         if let Some(keys) = schema["properties"].as_object() {
-            compare(json!({"000": 1}), keys.keys().map(String::as_str).collect());
+            compare(json!({"0-0-0": 1}), keys.keys().map(String::as_str).collect());
             for (key, schema) in keys {
                 // A metric's choices are read only once it is known to be a query.
                 let beside = if keys.contains_key("cpu_percent") { "query" } else { key };

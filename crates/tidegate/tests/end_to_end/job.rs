@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
-use tidegate_lab::{Options, PASSWORD, Prometheus, RabbitMq, Tidegate, Workload, eventually, throughout};
+use tidegate_lab::{ApiRequest, Options, PASSWORD, Prometheus, RabbitMq, Tidegate, Workload, eventually, throughout};
 
 use crate::site::{A_WHILE, Site};
 
@@ -73,7 +73,9 @@ async fn rabbitmq_depths_scale_each_consumer_by_its_row() {
 async fn is_at_rest(site: &Site, changes: usize) {
     let events = || site.namespace.writes().iter().filter(|write| write.resource == "events").count();
     eventually("an Event for each change", async || events() == changes).await;
-    let requests = || site.namespace.requests().into_iter().filter(|it| it.verb != "watch").collect::<Vec<_>>();
+    // A change of rules prompts a look for KEDA a moment later, and so does an HPA that another test creates.
+    let is_routine = |request: &ApiRequest| request.verb == "watch" || request.resource == "scaledobjects";
+    let requests = || site.namespace.requests().into_iter().filter(|it| !is_routine(it)).collect::<Vec<_>>();
     let before = requests().len();
     throughout(2 * A_WHILE, "no request is made", async || {
         let since = requests().split_off(before);
