@@ -16,6 +16,8 @@ use crate::{Name, Time};
 /// `pods` is always the count that the stage came to.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reason {
+    /// No pass has been made since its rule was loaded.
+    Undecided,
     /// `queue` is the one that asks for most.
     Work {
         pods: u32,
@@ -206,6 +208,7 @@ impl Reason {
 
     fn class(&self) -> (&'static str, Stage) {
         match self {
+            Self::Undecided => ("undecided", Stage::Demand),
             Self::Work { .. } => ("demand", Stage::Demand),
             Self::Wait(wait) => wait.class(),
             Self::Share { .. } => ("share", Stage::Demand),

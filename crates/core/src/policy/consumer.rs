@@ -13,7 +13,7 @@ use crate::fleet::links::Links;
 use crate::rule::{Measure, Target, Workers};
 use crate::worker::Report;
 use crate::workload::WorkloadId;
-use crate::{ConsumerId, Decision, Name, Rule, Time};
+use crate::{ConsumerId, Decision, Name, Reason, Rule, Time};
 
 /// How often workers are asked. Early acks hide running tasks from the broker, so while there is work only the workers
 /// can say when it ends. At rest the broker shows the first task that finds no free worker, which is soon enough,
@@ -67,7 +67,7 @@ impl Consumer {
         });
         let (memory, decision) = match old.filter(|old| old.target == target) {
             Some(old) => (Memory { schedule: Default::default(), ..old.memory }, old.decision),
-            None => Default::default(),
+            None => (Memory::default(), Decision { reasons: vec![Reason::Undecided], ..Decision::default() }),
         };
         Self {
             id,

@@ -9,6 +9,7 @@ use crate::time::Brief;
 impl Display for Reason {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Undecided => f.write_str("not decided yet: its rule was just loaded"),
             Self::Work { pods, work, queue, other_queues } => {
                 write!(f, "wants {pods} for {} in {queue}", Counted(*work, "message"))?;
                 if *other_queues > 0 {

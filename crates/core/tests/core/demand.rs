@@ -221,3 +221,10 @@ fn the_wait_for_a_first_reading_starts_no_fallback_pods() {
     assert_eq!(story.wait(2).ready("app", 0).settle().writes, []);
     assert_eq!(story.fail("app").settle().replicas("app"), 3);
 }
+
+#[test]
+fn a_consumer_has_a_reason_before_its_first_decision() {
+    let mut story = Story::new([rule("app", 0, 9)]);
+    assert_eq!(story.codes("app"), ["undecided"]);
+    assert_eq!(story.settle().codes("app"), ["demand"]);
+}
