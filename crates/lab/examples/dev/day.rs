@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tidegate_lab::{
-    Celery, Cluster, ClusterOptions, RabbitMq, Task, Truth, eventually_within, free_address, on_real_node, unix_time,
+    Celery, Cluster, ClusterOptions, RabbitMq, Task, Truth, eventually_within, on_real_node, unix_time,
 };
 use tokio::time::{Instant, sleep_until};
 
@@ -31,6 +31,9 @@ pub struct Args {
     minutes: u32,
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// The scale-down window in seconds, of Tidegate and of the tuned HPA
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(..=600))]
+    window: u32,
     /// The policies to run
     #[arg(long, value_delimiter = ',', default_value = "threshold,wait,hpa,hpa-tuned")]
     policy: Vec<Policy>,
@@ -42,6 +45,7 @@ pub struct Args {
 /// How one policy did.
 struct Outcome {
     policy: Policy,
+    title: String,
     /// When the day began, in seconds since 1970.
     start: f64,
     truth: Truth,
@@ -70,9 +74,9 @@ pub async fn run(args: Args) -> bool {
     println!("{:<36}  wait p50  wait p95  pod-seconds  interrupted", "");
     let mut outcomes = Vec::new();
     for policy in args.policy {
-        let outcome = live_through(&day, policy, &cluster).await;
+        let outcome = live_through(&day, policy, args.window, &cluster).await;
         let (p50, p95, interrupted) = (outcome.wait(0.5), outcome.wait(0.95), outcome.truth.interrupted().len());
-        println!("{:<36}{p50:>8.1} s{p95:>8.1} s{:>13.0}{interrupted:>13}", policy.title(), outcome.pod_seconds);
+        println!("{:<36}{p50:>8.1} s{p95:>8.1} s{:>13.0}{interrupted:>13}", outcome.title, outcome.pod_seconds);
         outcomes.push(outcome);
     }
 
@@ -83,13 +87,13 @@ pub async fn run(args: Args) -> bool {
     judge(&outcomes)
 }
 
-async fn live_through(day: &Day, policy: Policy, cluster: &Cluster) -> Outcome {
+async fn live_through(day: &Day, policy: Policy, window: u32, cluster: &Cluster) -> Outcome {
     let namespace = cluster.namespace().await;
     let app = Celery::new(RabbitMq::shared().await.vhost().await);
     let census = namespace.census();
     app.workers(NAME).deploy(&namespace).await;
     app.wait_for_workers(1).await;
-    let controller = policy.start(&namespace, app.broker(), free_address().port()).await;
+    let controller = policy.start(window, &namespace, app.broker()).await;
 
     let (start, clock) = (unix_time(), Instant::now());
     for arrival in &day.arrivals {
@@ -99,7 +103,8 @@ async fn live_through(day: &Day, policy: Policy, cluster: &Cluster) -> Outcome {
     sleep_until(clock + Duration::from_secs_f64(day.length)).await;
     eventually_within(Duration::from_secs(900), "the last task", async || app.truth().unfinished().is_empty()).await;
     let pod_seconds = census.pod_seconds(NAME, start, start + day.length);
-    let outcome = Outcome { policy, start, truth: app.truth(), pods: census.steps(&[NAME]), pod_seconds };
+    let (title, pods) = (policy.title(window), census.steps(&[NAME]));
+    let outcome = Outcome { policy, title, start, truth: app.truth(), pods, pod_seconds };
 
     // Nothing of this policy may use the machine during the next. An HPA leaves a workload at zero alone.
     controller.process().stop().await;
@@ -112,13 +117,13 @@ fn judge(outcomes: &[Outcome]) -> bool {
     let (peers, ours): (Vec<_>, Vec<_>) = outcomes.iter().partition(|outcome| outcome.policy.is_hpa());
     let mut met = true;
     for our in ours {
-        let title = our.policy.title();
+        let title = &our.title;
         met &= verdict(&format!("{title}: no task interrupted"), our.truth.interrupted().is_empty());
         for peer in &peers {
             let ahead = our.wait(0.95) < peer.wait(0.95) && our.pod_seconds < peer.pod_seconds;
-            met &= verdict(&format!("{title}: lower p95 and pod-seconds than {}", peer.policy.title()), ahead);
+            met &= verdict(&format!("{title}: lower p95 and pod-seconds than {}", peer.title), ahead);
             if peer.wait(0.5) < our.wait(0.5) {
-                println!("        {} has the lower p50", peer.policy.title());
+                println!("        {} has the lower p50", peer.title);
             }
         }
     }

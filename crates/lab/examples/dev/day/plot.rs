@@ -52,7 +52,7 @@ pub fn svg(day: &Day, outcomes: &[Outcome]) -> String {
 fn panel(outcome: &Outcome, scale: &Scale) -> String {
     let (top, interrupted) = (-PLOT_HEIGHT - 8.0, outcome.truth.interrupted());
     let mut parts = vec![
-        format!(r#"<text x="{LEFT}" y="{top}" font-size="14" font-weight="bold">{}</text>"#, outcome.policy.title()),
+        format!(r#"<text x="{LEFT}" y="{top}" font-size="14" font-weight="bold">{}</text>"#, outcome.title),
         format!(
             r#"<text x="{RIGHT}" y="{top}" text-anchor="end">wait p95 {:.1} s · {:.0} pod-seconds · {} interrupted</text>"#,
             outcome.wait(0.95),

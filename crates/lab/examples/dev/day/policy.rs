@@ -2,32 +2,30 @@
 
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use serde_json::{Value, json};
-use tidegate_lab::{Broker, Controller, Namespace, eventually};
+use tidegate_lab::{Broker, Controller, Namespace, eventually, free_address};
 
 use super::{MAX_PODS, NAME};
 use crate::tidegate;
 
-const WINDOW_SECONDS: u32 = 30;
-
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Policy {
-    /// Tidegate, one task for each pod, with a window of 30 s
+    /// Tidegate, with one task for each pod
     Threshold,
-    /// Tidegate with `wait: 15s`, and the same window
+    /// Tidegate with `wait: 15s`
     Wait,
     /// A HorizontalPodAutoscaler with its defaults
     Hpa,
-    /// A HorizontalPodAutoscaler with the same window, and no limit on a step up
+    /// A HorizontalPodAutoscaler with Tidegate's window, and no limit on a step up
     HpaTuned,
 }
 
 impl Policy {
-    pub fn title(self) -> &'static str {
+    pub fn title(self, window: u32) -> String {
         match self {
-            Self::Threshold => "Tidegate (threshold 1, 30 s window)",
-            Self::Wait => "Tidegate (wait 15 s, 30 s window)",
-            Self::Hpa => "HPA (defaults)",
-            Self::HpaTuned => "HPA (tuned, 30 s window)",
+            Self::Threshold => format!("Tidegate (threshold 1, {window} s window)"),
+            Self::Wait => format!("Tidegate (wait 15 s, {window} s window)"),
+            Self::Hpa => "HPA (defaults)".into(),
+            Self::HpaTuned => format!("HPA (tuned, {window} s window)"),
         }
     }
 
@@ -36,9 +34,10 @@ impl Policy {
     }
 
     /// Puts the policy in charge of the workers, and waits until it can act.
-    pub async fn start(self, namespace: &Namespace, broker: &Broker, metrics_port: u16) -> Controller {
+    pub async fn start(self, window: u32, namespace: &Namespace, broker: &Broker) -> Controller {
+        let metrics_port = free_address().port();
         let mut tidegate = tidegate().namespace(namespace).args(["--rules=rules.json", "--source", &broker.url()]);
-        tidegate.write("rules.json", json!({"consumers": [self.rule()]}).to_string());
+        tidegate.write("rules.json", json!({"consumers": [self.rule(window)]}).to_string());
         if self.is_hpa() {
             tidegate = tidegate.args([format!("--metrics-api=127.0.0.1:{metrics_port}")]);
         }
@@ -46,20 +45,20 @@ impl Policy {
         controller.wait_until_ready().await;
         if self.is_hpa() {
             register_metrics(namespace, metrics_port).await;
-            namespace.apply(self.autoscaler()).await;
+            namespace.apply(self.autoscaler(window)).await;
             eventually("the HPA to read its metric", async || is_active(namespace).await).await;
         }
         controller
     }
 
-    fn rule(self) -> Value {
+    fn rule(self, window: u32) -> Value {
         let mut rule = json!({
             "name": NAME,
             "min": 1,
             "max": MAX_PODS,
             "workers": "celery",
             "queues": [{"name": NAME}],
-            "scale_down": {"window": format!("{WINDOW_SECONDS}s")},
+            "scale_down": {"window": format!("{window}s")},
             "mode": if self.is_hpa() { "observe" } else { "scale" },
         });
         match self {
@@ -69,7 +68,7 @@ impl Policy {
         rule
     }
 
-    fn autoscaler(self) -> Value {
+    fn autoscaler(self, window: u32) -> Value {
         let metric = json!({"name": "tidegate-work", "selector": {"matchLabels": {"consumer": NAME}}});
         let external = json!({"metric": metric, "target": {"type": "AverageValue", "averageValue": "1"}});
         let mut spec = json!({
@@ -81,7 +80,7 @@ impl Policy {
         if self == Self::HpaTuned {
             spec["behavior"] = json!({
                 "scaleUp": {"policies": [{"type": "Pods", "value": MAX_PODS, "periodSeconds": 1}]},
-                "scaleDown": {"stabilizationWindowSeconds": WINDOW_SECONDS},
+                "scaleDown": {"stabilizationWindowSeconds": window},
             });
         }
         json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": NAME}, "spec": spec})
