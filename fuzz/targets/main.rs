@@ -3,7 +3,6 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "that is how a target fails")]
 
 mod files;
-mod replies;
 
 use std::sync::LazyLock;
 
@@ -12,10 +11,15 @@ static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match &*std::env::var("TID
     "manifests" => files::manifests,
     "sources" => files::sources,
     "trace" => files::trace,
-    "replies" => replies::json,
-    "kafka" => replies::kafka,
+    "replies" => replies,
+    "kafka" => tidegate_sources::fuzz::kafka,
     other => panic!("TIDEGATE_FUZZ names no target: {other:?}"),
 });
+
+fn replies(input: &[u8]) {
+    tidegate_sources::fuzz::replies(input);
+    tidegate_workers::fuzz::replies(input);
+}
 
 #[cfg(feature = "libfuzzer")]
 libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));

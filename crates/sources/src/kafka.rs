@@ -7,6 +7,7 @@ mod brokers;
 mod connection;
 mod decode;
 mod error;
+pub(crate) mod fuzz;
 mod lag;
 mod login;
 mod markers;

@@ -6,6 +6,8 @@
 mod access;
 mod address;
 mod config;
+#[doc(hidden)]
+pub mod fuzz;
 mod http;
 mod kafka;
 mod link;

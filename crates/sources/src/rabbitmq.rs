@@ -9,6 +9,7 @@ mod advice;
 mod census;
 mod client;
 mod endpoint;
+pub(crate) mod fuzz;
 mod ledger;
 mod management;
 mod reactor;

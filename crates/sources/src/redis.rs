@@ -5,6 +5,7 @@
 
 mod connection;
 mod deferred;
+pub(crate) mod fuzz;
 mod listing;
 mod lists;
 mod near_match;

@@ -1,7 +1,7 @@
 //! The two brokers that carry Celery's control messages and events, spoken to as Kombu speaks to them.
 
 mod amqp;
-mod redis;
+pub(crate) mod redis;
 
 use futures::stream::BoxStream;
 use serde::Serialize;

@@ -4,7 +4,7 @@ use std::error::Error as _;
 use std::net::SocketAddr;
 use std::sync::OnceLock;
 
-use reqwest::{Client, Method, Url, redirect};
+use reqwest::{Client, Url, redirect};
 use serde::Deserialize;
 use tidegate_core::worker::{Call, Report, Request, Subscription};
 use tokio::time::{Instant, timeout_at};
@@ -21,9 +21,21 @@ pub(crate) struct DrainUrls {
 }
 
 #[derive(Deserialize)]
-struct Answer {
+pub(crate) struct Answer {
     busy: u32,
     fenced: bool,
+}
+
+impl Answer {
+    pub fn parse(body: &[u8]) -> Option<Self> {
+        // Serde would also take `[0, true]` for the struct.
+        serde_json::from_slice(body).ok().filter(|_| body.trim_ascii_start().starts_with(b"{"))
+    }
+
+    pub fn report(self) -> Report {
+        let intake = (!self.fenced).then(Subscription::whole_pod).into_iter().collect();
+        Report { intake, running: self.busy, ..Report::default() }
+    }
 }
 
 impl DrainUrls {
@@ -33,15 +45,14 @@ impl DrainUrls {
             .await
             .unwrap_or_else(|_| Err("does not answer".into()))
             .map_err(|problem| Error::DrainUrl { address, problem })?;
-        let intake = (!answer.fenced).then(Subscription::whole_pod).into_iter().collect();
-        Ok(Report { intake, running: answer.busy, ..Report::default() })
+        Ok(answer.report())
     }
 
     async fn ask(&self, address: SocketAddr, path: &str, request: &Request) -> Result<Answer, String> {
         let client = self.client.get_or_init(client).as_ref().map_err(failed)?;
         let url = url(address, path).ok_or("is not a valid URL")?;
         let request = match request {
-            Request::Inspect => client.request(Method::GET, url),
+            Request::Inspect => client.get(url),
             Request::Fence(_) => client.put(url).json(&serde_json::json!({"ttl_seconds": FENCE_SECONDS})),
             Request::Unfence(_) => client.delete(url),
         };
@@ -52,13 +63,11 @@ impl DrainUrls {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| failed(&error))? {
             if body.len() + chunk.len() > LARGEST_BODY {
-                return Err("answered with more than 64 KiB".into());
+                return Err(format!("answered with more than {} KiB", LARGEST_BODY >> 10));
             }
             body.extend_from_slice(&chunk);
         }
-        // Serde would also take `[0, true]` for the struct.
-        let answer = serde_json::from_slice(&body).ok().filter(|_| body.trim_ascii_start().starts_with(b"{"));
-        answer.ok_or_else(|| r#"did not answer in the form {"busy": 2, "fenced": false}"#.into())
+        Answer::parse(&body).ok_or_else(|| r#"did not answer in the form {"busy": 2, "fenced": false}"#.into())
     }
 }
 

@@ -8,6 +8,8 @@ mod broker;
 mod celery;
 mod drain_url;
 mod error;
+#[doc(hidden)]
+pub mod fuzz;
 mod recorder;
 
 use std::collections::HashMap;

@@ -1,6 +1,6 @@
 //! Turns the task events of a live Celery fleet into rows of a trace. It only listens, and changes no worker.
 
-mod ledger;
+pub(crate) mod ledger;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -15,8 +15,8 @@ use tidegate_sources::{DEADLINE, Settings};
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval, timeout};
 
 use self::ledger::{Event, Ledger, Run};
-use crate::broker::{Broker, LARGEST_MESSAGE, Messages};
-use crate::celery::{Celery, from_python};
+use crate::broker::{Broker, Messages};
+use crate::celery::Celery;
 
 /// A short task can end before its sender has announced it.
 const GRACE: Duration = Duration::from_secs(1);
@@ -122,12 +122,7 @@ impl Recorder {
     }
 
     fn read(&mut self, body: &[u8]) {
-        // Workers on RabbitMQ send their events in batches.
-        let events = match body.trim_ascii_start() {
-            _ if body.len() > LARGEST_MESSAGE => None,
-            [b'[', ..] => from_python::<Vec<Event>>(body),
-            _ => from_python(body).map(|event| vec![event]),
-        };
+        let events = Event::all_in(body);
         self.coverage.unreadable += u64::from(events.is_none());
         for event in events.into_iter().flatten() {
             self.coverage.events += 1;
@@ -156,7 +151,7 @@ impl Recorder {
 
     fn row(&mut self, Run { arrival, seconds, queue, node }: Run) -> Option<Row> {
         let arrival = jiff::Timestamp::from_millisecond((arrival * 1000.0).round() as i64).ok()?;
-        let duration = Duration::try_from_secs_f64(seconds.max(0.0)).ok()?;
+        let duration = Duration::try_from_secs_f64(seconds).ok()?;
         self.coverage.rows += 1;
         let queue = queue.unwrap_or_else(|| {
             let queues = self.queues.get(&node).map_or(&[][..], Vec::as_slice);

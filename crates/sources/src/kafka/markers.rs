@@ -30,10 +30,10 @@ pub(super) struct Markers {
     tails: Option<HashMap<(Partition, Range<i64>), Tail>>,
 }
 
-struct Tail {
+pub(super) struct Tail {
     resting: bool,
     unseen: Range<i64>,
-    markers: i64,
+    pub markers: i64,
 }
 
 impl Markers {
@@ -50,7 +50,7 @@ impl Markers {
             tails.entry((partition.clone(), position.unread.clone())).or_insert_with_key(|key| {
                 match previous.as_mut().and_then(|tails| tails.remove(key)) {
                     Some(tail) => Tail { resting: true, ..tail },
-                    None => Tail { resting: previous.is_none(), unseen: key.1.clone(), markers: 0 },
+                    None => Tail { resting: previous.is_none(), ..Tail::new(key.1.clone()) },
                 }
             });
         }
@@ -90,7 +90,11 @@ async fn inspect(brokers: &mut Brokers, routes: &Routes, mut tails: BTreeMap<&Pa
 }
 
 impl Tail {
-    fn read(&mut self, mut batches: &[u8]) {
+    pub fn new(unseen: Range<i64>) -> Self {
+        Self { resting: false, unseen, markers: 0 }
+    }
+
+    pub fn read(&mut self, mut batches: &[u8]) {
         let before = self.unseen.start;
         while let Some(batch) = next_batch(&mut batches) {
             self.markers += i64::from(batch.marker && self.unseen.contains(&batch.last_offset));

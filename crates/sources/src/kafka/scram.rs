@@ -36,6 +36,13 @@ pub(super) struct Greeting {
     bare: String,
 }
 
+pub(super) struct Challenge<'a> {
+    text: &'a str,
+    nonce: &'a str,
+    salt: Vec<u8>,
+    iterations: NonZeroU32,
+}
+
 pub(super) struct Proof {
     pub message: String,
     transcript: String,
@@ -49,7 +56,7 @@ impl Greeting {
         Ok(Self::with_nonce(hash, user, BASE64_STANDARD.encode(random)))
     }
 
-    fn with_nonce(hash: Hash, user: &str, nonce: String) -> Self {
+    pub fn with_nonce(hash: Hash, user: &str, nonce: String) -> Self {
         let bare = format!("n={},r={nonce}", user.replace('=', "=3D").replace(',', "=2C"));
         Self { hash, nonce, bare }
     }
@@ -58,16 +65,16 @@ impl Greeting {
         format!("n,,{}", self.bare)
     }
 
+    pub fn accept<'a>(&self, challenge: &'a [u8]) -> Result<Challenge<'a>, ScramError> {
+        let challenge = Challenge::parse(challenge).filter(|challenge| challenge.nonce.starts_with(&self.nonce));
+        let challenge = challenge.ok_or(ScramError::Challenge)?;
+        let iterations = challenge.iterations.get();
+        if ITERATIONS.contains(&iterations) { Ok(challenge) } else { Err(ScramError::Iterations(iterations)) }
+    }
+
     /// Slow by design, so keep it off the runtime's thread.
     pub fn prove(self, challenge: &[u8], password: &str) -> Result<Proof, ScramError> {
-        let challenge = str::from_utf8(challenge).map_err(|_| ScramError::Challenge)?;
-        let (nonce, salt, iterations) = parse_challenge(challenge).ok_or(ScramError::Challenge)?;
-        if !nonce.starts_with(&self.nonce) {
-            return Err(ScramError::Challenge);
-        }
-        if !ITERATIONS.contains(&iterations.get()) {
-            return Err(ScramError::Iterations(iterations.get()));
-        }
+        let Challenge { text: challenge, nonce, salt, iterations } = self.accept(challenge)?;
         let (mac, derivation) = match self.hash {
             Hash::Sha256 => (hmac::HMAC_SHA256, pbkdf2::PBKDF2_HMAC_SHA256),
             Hash::Sha512 => (hmac::HMAC_SHA512, pbkdf2::PBKDF2_HMAC_SHA512),
@@ -100,11 +107,14 @@ impl Proof {
     }
 }
 
-fn parse_challenge(challenge: &str) -> Option<(&str, Vec<u8>, NonZeroU32)> {
-    let mut parts = challenge.split(',');
-    let nonce = parts.next()?.strip_prefix("r=")?;
-    let salt = BASE64_STANDARD.decode(parts.next()?.strip_prefix("s=")?).ok()?;
-    Some((nonce, salt, parts.next()?.strip_prefix("i=")?.parse().ok()?))
+impl<'a> Challenge<'a> {
+    fn parse(message: &'a [u8]) -> Option<Self> {
+        let text = str::from_utf8(message).ok()?;
+        let mut parts = text.split(',');
+        let nonce = parts.next()?.strip_prefix("r=")?;
+        let salt = BASE64_STANDARD.decode(parts.next()?.strip_prefix("s=")?).ok()?;
+        Some(Self { text, nonce, salt, iterations: parts.next()?.strip_prefix("i=")?.parse().ok()? })
+    }
 }
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ const SETTINGS: &str = "disable_stats=true&columns=name,arguments,effective_poli
 const MOST_SEARCHES: usize = 100;
 
 #[derive(Deserialize)]
-struct Queue {
+pub struct Queue {
     name: Name,
     #[serde(default)]
     arguments: Value,
@@ -37,12 +37,15 @@ impl Queue {
 
 pub async fn advise(management: &Management, probes: &[Probe]) -> Vec<Advice> {
     let listing = tokio::time::timeout(DEADLINE - Duration::from_secs(1), management.queues::<Queue>(SETTINGS)).await;
-    let queues: BTreeMap<_, _> = match listing {
-        Ok(Ok(queues)) => queues.into_iter().map(|queue| (queue.name.clone(), queue)).collect(),
-        Ok(Err(error)) => return vec![ready_only(&management.settings().describe(&error))],
-        Err(_) => return vec![ready_only("it did not answer in time")],
-    };
-    let names = Wanted::by(probes).names;
+    match listing {
+        Ok(Ok(listed)) => about(&Wanted::by(probes).names, listed),
+        Ok(Err(error)) => vec![ready_only(&management.settings().describe(&error))],
+        Err(_) => vec![ready_only("it did not answer in time")],
+    }
+}
+
+pub fn about(names: &[Name], listed: Vec<Queue>) -> Vec<Advice> {
+    let queues: BTreeMap<_, _> = listed.into_iter().map(|queue| (queue.name.clone(), queue)).collect();
     let missing = names.iter().filter(|name| !queues.contains_key(*name)).take(MOST_SEARCHES);
     let found = names.iter().filter_map(|name| queues.get(name));
     let settings = found.flat_map(|queue| [expiry(queue), consumer_timeout(queue)]);

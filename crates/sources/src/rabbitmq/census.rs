@@ -30,6 +30,7 @@ const FIRST_WAIT: Duration = Duration::from_millis(3_500);
 const OVERDUE: Duration = Duration::from_secs(2);
 /// Asking for one queue costs the broker about as much as listing this many.
 const LISTED_PER_REQUEST: usize = 25;
+const NO_ANSWER: &str = "it has not answered in time";
 
 /// What the probes ask for.
 #[derive(Clone, Default)]
@@ -77,7 +78,6 @@ pub struct Acknowledged {
 }
 
 impl Census {
-    #[cfg(test)]
     pub fn of(started: Instant, queues: impl IntoIterator<Item = Totals>) -> Self {
         let queues = queues.into_iter().map(|queue| (queue.name.clone(), queue)).collect();
         Self { started, queues, acknowledged: None, whole: true, vhost_size: 0, cost: Duration::ZERO }
@@ -103,8 +103,8 @@ impl Census {
         let queues: Vec<Totals> =
             if whole { management.queues(TOTALS).await? } else { management.each(&wanted.names, TOTALS).await? };
         let vhost_size = if whole { queues.len() } else { vhost_size };
-        let queues = queues.into_iter().map(|queue| (queue.name.clone(), queue)).collect();
-        Ok(Self { started, queues, acknowledged, whole, vhost_size, cost: started.elapsed() })
+        let census = Self::of(started, queues);
+        Ok(Self { acknowledged, whole, vhost_size, cost: started.elapsed(), ..census })
     }
 }
 
@@ -225,8 +225,6 @@ impl CensusTaker {
         self.latest = outcome;
     }
 }
-
-const NO_ANSWER: &str = "it has not answered in time";
 
 impl Drop for CensusTaker {
     fn drop(&mut self) {

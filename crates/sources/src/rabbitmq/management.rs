@@ -78,6 +78,25 @@ impl Counters {
     }
 }
 
+#[derive(Deserialize)]
+pub struct Channel {
+    messages_unacknowledged: Option<u64>,
+    /// An object, or `[]` while it is empty.
+    #[serde(default)]
+    connection_details: serde_json::Value,
+}
+
+pub fn by_peer(channels: Vec<Channel>) -> HashMap<IpAddr, u64> {
+    let mut peers = HashMap::<_, u64>::new();
+    for channel in channels {
+        if let Some(Ok(peer)) = channel.connection_details["peer_host"].as_str().map(str::parse::<IpAddr>) {
+            let held = peers.entry(peer.to_canonical()).or_default();
+            *held = held.saturating_add(channel.messages_unacknowledged.unwrap_or(0));
+        }
+    }
+    peers
+}
+
 #[derive(Clone)]
 pub struct Management(Arc<Shared>);
 
@@ -124,14 +143,7 @@ impl Management {
     pub async fn unacknowledged_by_peer(&self) -> Result<HashMap<IpAddr, u64>, ManagementError> {
         let columns = "messages_unacknowledged,connection_details.peer_host";
         let path = format!("/api/vhosts/{}/channels?columns={columns}", self.0.vhost);
-        let mut peers = HashMap::<_, u64>::new();
-        for channel in self.get::<Vec<serde_json::Value>>(&path).await? {
-            if let Some(Ok(peer)) = channel["connection_details"]["peer_host"].as_str().map(str::parse::<IpAddr>) {
-                let held = peers.entry(peer.to_canonical()).or_default();
-                *held = held.saturating_add(channel["messages_unacknowledged"].as_u64().unwrap_or(0));
-            }
-        }
-        Ok(peers)
+        self.get(&path).await.map(by_peer)
     }
 
     /// The client is kept only while it works. The AMQP connection outlives a change of password, so this has to notice

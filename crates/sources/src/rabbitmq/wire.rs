@@ -62,8 +62,7 @@ pub struct Wire {
 
 impl Wire {
     pub async fn open(access: &Access, endpoint: &Endpoint) -> Result<Self, WireError> {
-        let stream = access.dial(&endpoint.host, endpoint.port, endpoint.tls).await?;
-        let mut wire = Self { stream, incoming: BytesMut::new(), outgoing: Vec::new() };
+        let mut wire = Self::over(access.dial(&endpoint.host, endpoint.port, endpoint.tls).await?);
         wire.log_in(endpoint).await.map_err(|error| match error {
             WireError::Closed { code: 403, .. } => WireError::Login(endpoint.user.clone()),
             WireError::Closed { code: 530, text } => WireError::Vhost(text),
@@ -72,7 +71,11 @@ impl Wire {
         Ok(wire)
     }
 
-    async fn log_in(&mut self, endpoint: &Endpoint) -> Result<(), WireError> {
+    pub fn over(stream: Box<dyn Stream>) -> Self {
+        Self { stream, incoming: BytesMut::new(), outgoing: Vec::new() }
+    }
+
+    pub async fn log_in(&mut self, endpoint: &Endpoint) -> Result<(), WireError> {
         use connection::AMQPMethod::{Open, OpenOk, Start, StartOk, Tune, TuneOk};
 
         self.push(&AMQPFrame::ProtocolHeader(ProtocolVersion::amqp_0_9_1()))?;

@@ -21,7 +21,7 @@ const TIME_PER_SWEEP: Duration = Duration::from_secs(1);
 pub(super) type Reader = (Name, Option<Name>);
 type Fields = HashMap<String, Value>;
 
-struct Group {
+pub(super) struct Group {
     pending: u64,
     last_delivered: String,
     lag: Option<u64>,
@@ -52,7 +52,7 @@ pub(super) async fn read(
     Ok(depths)
 }
 
-fn find(groups: &[Fields], key: &str, name: Option<&str>) -> Result<Group, Unknown> {
+pub(super) fn find(groups: &[Fields], key: &str, name: Option<&str>) -> Result<Group, Unknown> {
     let name =
         name.ok_or_else(|| Unknown::failed("a stream is read by its consumer group; give the queue a `group`"))?;
     let fields = groups.iter().find(|fields| field::<String>(fields, "name").as_deref() == Some(name));

@@ -117,7 +117,7 @@ async fn route(
 
 /// A binding is a key, a regular expression if the exchange is a topic, and a queue. With none that fits, the routing
 /// key is the queue's name.
-fn bound_queues(bindings: &[String], separator: &str, routing_key: &str) -> Arc<[Name]> {
+pub(super) fn bound_queues(bindings: &[String], separator: &str, routing_key: &str) -> Arc<[Name]> {
     let fitting = bindings.iter().filter_map(|binding| {
         let mut parts = binding.splitn(3, separator);
         let (key, expression, queue) = (parts.next()?, parts.next()?, parts.next()?);

@@ -93,7 +93,7 @@ pub(super) async fn events(settings: &Settings) -> Result<Messages, Failure> {
     subscriber.psubscribe(pattern).await?;
     // Without `fanout_patterns`, all events share one channel.
     subscriber.subscribe(channel).await?;
-    Ok(subscriber.into_on_message().filter_map(|event| ready(open(event.get_payload_bytes()).map(Ok))).boxed())
+    Ok(subscriber.into_on_message().filter_map(|event| ready(open_envelope(event.get_payload_bytes()).map(Ok))).boxed())
 }
 
 fn channel(connection: &Connection, exchange: &str) -> String {
@@ -123,7 +123,7 @@ impl Inbox {
         pipe.atomic().lrange(&self.list, 0, -1).del(&self.list).ignore();
         pipe.rpush(&self.list, PLACEHOLDER).ignore().expire(&self.list, LIST_SECONDS).ignore();
         let (newest_first,): (Vec<Vec<u8>>,) = pipe.query_async(&mut self.connection).await?;
-        Ok(newest_first.iter().rev().filter_map(|item| open(item)).collect())
+        Ok(newest_first.iter().rev().filter_map(|item| open_envelope(item)).collect())
     }
 }
 
@@ -157,7 +157,7 @@ struct Headers {
     ticket: String,
 }
 
-fn open(item: &[u8]) -> Option<Message> {
+pub(crate) fn open_envelope(item: &[u8]) -> Option<Message> {
     let Envelope { body, content_type, headers } = serde_json::from_slice(item).ok()?;
     Some(Message { ticket: headers.ticket, content_type, body: STANDARD.decode(body).ok()? })
 }

@@ -10,11 +10,14 @@ use serde::Deserialize;
 use tidegate_core::Name;
 use tokio::time::Instant;
 
+use crate::broker::LARGEST_MESSAGE;
+use crate::celery::from_python;
+
 const MOST_TASKS: usize = 1_000_000;
 
 /// Names only what is used, so arguments, results and tracebacks are skipped and never held.
 #[derive(Deserialize)]
-pub(super) struct Event {
+pub(crate) struct Event {
     #[serde(rename = "type")]
     kind: String,
     timestamp: f64,
@@ -28,7 +31,7 @@ pub(super) struct Event {
 
 /// Times are seconds since the epoch.
 #[derive(Debug, PartialEq)]
-pub(super) struct Run {
+pub(crate) struct Run {
     pub arrival: f64,
     pub seconds: f64,
     /// `None` if the sender did not announce it.
@@ -43,7 +46,7 @@ struct Attempt {
 }
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(crate) struct Ledger {
     /// By task and number of retries: when it became due, and its queue.
     sent: HashMap<(Name, u32), (f64, Option<Name>)>,
     /// By task and worker, oldest first.
@@ -53,6 +56,15 @@ pub(super) struct Ledger {
 }
 
 impl Event {
+    /// A message holds one event or, from a worker on RabbitMQ, a batch.
+    pub fn all_in(body: &[u8]) -> Option<Vec<Self>> {
+        match body.trim_ascii_start() {
+            _ if body.len() > LARGEST_MESSAGE => None,
+            [b'[', ..] => from_python(body),
+            _ => from_python(body).map(|event| vec![event]),
+        }
+    }
+
     /// A task with a countdown is not work until that has run out.
     fn due(&self) -> f64 {
         let eta = self.eta.as_ref().and_then(|eta| eta.parse::<jiff::Timestamp>().ok());
@@ -96,7 +108,7 @@ impl Ledger {
                     self.sent.remove(&(task, retries));
                     return None;
                 };
-                let seconds = event.runtime.unwrap_or(event.timestamp - started);
+                let seconds = event.runtime.unwrap_or(event.timestamp - started).max(0.0);
                 self.ended.push_back((now, (task, retries), Run { arrival: due, seconds, queue: None, node }));
             }
             _ => {}

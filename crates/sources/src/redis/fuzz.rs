@@ -1,0 +1,22 @@
+//! For [`crate::fuzz`].
+
+use super::reply::parse;
+use super::task::{Delivery, due};
+use super::{streams, unacked};
+
+/// The input is in Redis's protocol.
+pub fn reply(input: &[u8]) {
+    let Ok(reply) = redis::parse_redis_value(input) else { return };
+    let _ = parse::<u64>(reply.clone(), "a list");
+    if let Ok(groups) = parse::<Vec<_>>(reply.clone(), "a stream") {
+        let _ = streams::find(&groups, "a stream", Some("g"));
+    }
+    if let Ok(bindings) = parse::<Vec<String>>(reply, "an exchange") {
+        assert!(!unacked::bound_queues(&bindings, ":", "image.png").is_empty());
+    }
+}
+
+pub fn task(input: &[u8]) {
+    due(input);
+    Delivery::parse(input);
+}
