@@ -12,10 +12,13 @@ const SERIES_SHOWN: usize = 3;
 const CHARACTERS_SHOWN: usize = 300;
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Reply<'a> {
     status: String,
     error: Option<String>,
     warnings: Option<Vec<String>>,
+    /// VictoriaMetrics says this in place of a warning.
+    is_partial: Option<bool>,
     #[serde(borrow)]
     data: Option<Data<'a>>,
 }
@@ -45,6 +48,9 @@ pub fn parse(body: &[u8]) -> Option<Result<Vec<Series>, Unknown>> {
     }
     if let Some(warning) = reply.warnings.iter().flatten().next() {
         return failed(format!("the result may be partial, since it came with a warning: {}", shortened(warning)));
+    }
+    if reply.is_partial == Some(true) {
+        return failed("the server says that the result is partial; check its storage nodes".into());
     }
     let Data { result_type, result } = reply.data?;
     match result_type.as_str() {
