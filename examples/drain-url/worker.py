@@ -10,6 +10,7 @@ The part to copy is `Gate`. docs/drain-url.md has the contract.
 
 import json
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable
@@ -81,9 +82,12 @@ class DrainUrl(BaseHTTPRequestHandler):
 
 def main() -> None:
     broker, queue = redis.Redis.from_url(os.environ["REDIS_URL"]), os.environ.get("QUEUE", "jobs")
+    # The fence lapses while the pod is stopping, and a container's first process ignores an unhandled SIGTERM.
+    stopping = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     address = os.environ.get("POD_IP", "127.0.0.1"), int(os.environ.get("DRAIN_PORT", "8080"))
     threading.Thread(target=ThreadingHTTPServer(address, DrainUrl).serve_forever, daemon=True).start()
-    while True:
+    while not stopping.is_set():
         job = gate.take(lambda: broker.rpop(queue))
         if job is None:
             time.sleep(0.1)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tidegate_core::rule::{Port, Workers};
 use tidegate_core::worker::{Call, Subscription};
-use tidegate_lab::{Process, Redis, Tool, eventually, free_address, throughout};
+use tidegate_lab::{Process, Redis, RedisDatabase, Tool, eventually, free_address, throughout};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
@@ -17,13 +17,25 @@ fn call_to(address: SocketAddr) -> Call {
     Call { address: Some((address.ip(), address.port())), workers, ..inspect("web-1", &[]) }
 }
 
-#[tokio::test]
-async fn the_example_worker_takes_no_job_while_fenced() {
-    let (database, address) = (Redis::shared().await.database(), free_address());
+fn example_worker(database: &RedisDatabase, address: SocketAddr) -> Process {
     let mut command = Tool::Celery.command("python");
     command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/drain-url/worker.py"));
     command.env("REDIS_URL", database.url()).env("POD_IP", address.ip().to_string());
-    let _worker = Process::spawn("example", command.env("DRAIN_PORT", address.port().to_string()));
+    Process::spawn("example", command.env("DRAIN_PORT", address.port().to_string()))
+}
+
+#[tokio::test]
+async fn the_example_worker_ends_by_itself_on_sigterm() {
+    let (database, address) = (Redis::shared().await.database(), free_address());
+    let (worker, caller) = (example_worker(&database, address), caller(&database.url()));
+    eventually("an answer", async || caller.call(call_to(address)).await.ok()).await;
+    assert_eq!(worker.stop().await.code(), Some(0));
+}
+
+#[tokio::test]
+async fn the_example_worker_takes_no_job_while_fenced() {
+    let (database, address) = (Redis::shared().await.database(), free_address());
+    let _worker = example_worker(&database, address);
     let (caller, call) = (caller(&database.url()), call_to(address));
     let idle = eventually("an answer", async || caller.call(call.clone()).await.ok()).await;
     assert_eq!((&*idle.intake, idle.running), (&[Subscription::whole_pod()][..], 0));
