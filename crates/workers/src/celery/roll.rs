@@ -50,7 +50,7 @@ impl Roll {
 
     /// An answer to an old round counts too: that is how a solo worker shows itself when its task ends.
     pub fn hear(&mut self, node: Name, round: u64) {
-        if self.nodes >= MOST_NODES || node.len() > LONGEST_NAME {
+        if round > self.round || self.nodes >= MOST_NODES || node.len() > LONGEST_NAME {
             return;
         }
         self.answers = self.answers.saturating_add(u32::from(round == self.round));
@@ -100,6 +100,16 @@ mod tests {
             roll.has_namesake("celery@a")
         };
         assert_eq!([1, 2, 1, 1].map(&mut round), [false, true, true, false]);
+    }
+
+    #[test]
+    fn an_answer_to_a_round_that_was_never_called_hides_no_namesake() {
+        let mut roll = Roll::default();
+        let round = roll.begin_round();
+        for round in [u64::MAX, round, round] {
+            roll.hear("celery@a".into(), round);
+        }
+        assert!(roll.has_namesake("celery@a"));
     }
 
     #[test]

@@ -59,7 +59,9 @@ impl Tally {
         }
         if let Some(scheduled) = &tasks.scheduled {
             let deferred: Vec<_> = scheduled.iter().filter(|entry| !seen.contains(&entry.request.id)).collect();
-            let first = deferred.iter().filter_map(|entry| entry.eta.as_ref()?.parse::<Timestamp>().ok()).min();
+            // A time that cannot be read counts as now, so that a later task cannot hide this one.
+            let due = |entry: &&Scheduled| entry.eta.as_ref().and_then(|eta| eta.parse().ok()).unwrap_or(clock);
+            let first = deferred.iter().map(due).min();
             self.deferred = count(deferred.len());
             self.schedule = Some((now, first.map(|eta| seconds(epoch(eta) - epoch(clock)))));
         }
@@ -140,6 +142,14 @@ mod tests {
         let lists = [scheduled, json!([{"id": "a"}, {"id": "b"}]), json!([{"id": "a"}])];
         let report = update(&mut Tally::default(), Instant::now(), lists);
         assert_eq!((report.running, report.held, report.deferred, report.next_due), (1, 1, 1, Some(20 * SECOND)));
+    }
+
+    #[test]
+    fn a_task_whose_time_cannot_be_read_may_be_due_now() {
+        let due = |id, eta| json!({"eta": eta, "request": {"id": id}});
+        let scheduled = json!([due("a", "1970-01-02T00:00:00+00:00"), due("b", "1970-01-01T00:16:41")]);
+        let report = update(&mut Tally::default(), Instant::now(), [scheduled, json!([]), json!([])]);
+        assert_eq!((report.deferred, report.next_due), (2, Some(Duration::ZERO)));
     }
 
     #[test]

@@ -180,6 +180,12 @@ mod tests {
     }
 
     #[test]
+    fn a_clock_that_steps_back_makes_no_negative_run() {
+        let events = [("received", 8.0, json!({})), ("started", 9.0, json!({})), ("failed", 7.0, json!({}))];
+        assert_eq!(runs(&events), (vec![(8.0, 0.0, None)], 0));
+    }
+
+    #[test]
     fn a_task_that_was_not_seen_to_run_from_start_to_end_has_no_row() {
         let (sent, received) = (("sent", 1.0, json!({})), ("received", 2.0, json!({})));
         assert_eq!(runs(&[("succeeded", 4.0, json!({"runtime": 9.0}))]), (vec![], 0));
