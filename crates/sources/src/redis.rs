@@ -23,12 +23,13 @@ use tidegate_core::Name;
 use tidegate_core::reading::{Abilities, Probe, QueueProbe, Reading, Unknown, matches_pattern};
 use tidegate_core::rule::QueueSelector;
 use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 pub use self::connection::{Connection, connect, subscriber};
 use self::listing::Listing;
 use self::lists::Celery;
 use self::options::{Layout, Options};
-use crate::{Access, Address, Advice, Failure, Kind, Source};
+use crate::{Access, Address, Advice, DEADLINE, Failure, Kind, Source};
 
 pub(crate) const KIND: Kind = Kind {
     name: "redis",
@@ -41,6 +42,9 @@ pub(crate) const KIND: Kind = Kind {
     read_alone: |_| false,
     fastest: Duration::from_millis(100),
 };
+
+/// The steps' own limits add up to more than the deadline, whose end would cost all that earlier sweeps have learnt.
+const TIME_PER_SWEEP: Duration = DEADLINE.saturating_sub(Duration::from_millis(1500));
 
 fn check(url: &Address) -> Result<Abilities, String> {
     let layout = Options::of(url)?.layout;
@@ -87,19 +91,19 @@ impl Source for Redis {
 
 impl Memory {
     async fn sweep(&mut self, connection: &mut Connection, probes: &[Probe]) -> Result<Vec<Reading>, RedisError> {
-        let layout = connection.options.layout;
+        let (layout, latest) = (connection.options.layout, Instant::now() + TIME_PER_SWEEP);
         if probes.iter().any(is_pattern) {
             self.listing.advance(connection).await?;
             if layout == Layout::Celery {
-                self.celery.count_in_flight(connection).await?;
+                self.celery.count_in_flight(connection, latest).await?;
                 self.listing.note(self.celery.queues_in_flight().cloned());
             }
         }
-        let selected: Vec<_> = probes.iter().map(|probe| self.select(probe)).collect();
+        let selected: Vec<_> = probes.iter().map(|probe| self.select(probe, layout)).collect();
         let readers: Vec<_> = selected.iter().flatten().flatten().cloned().collect();
         let queues: Vec<_> = readers.iter().map(|(queue, _)| queue.clone()).collect();
         let depths = match layout {
-            Layout::Celery => self.celery.read(connection, &queues).await?,
+            Layout::Celery => self.celery.read(connection, &queues, latest).await?,
             Layout::List => lists::read_plain(connection, &queues).await?,
             Layout::Stream => streams::read(connection, &readers).await?,
         };
@@ -113,7 +117,7 @@ impl Memory {
         Ok(readings.collect())
     }
 
-    fn select(&self, probe: &Probe) -> Result<Vec<streams::Reader>, Unknown> {
+    fn select(&self, probe: &Probe, layout: Layout) -> Result<Vec<streams::Reader>, Unknown> {
         let Probe::Queue(QueueProbe { selector, group, .. }) = probe else {
             return Err(Unknown::failed("a Redis source has queues, and runs no queries"));
         };
@@ -124,6 +128,10 @@ impl Memory {
                 self.listing.names()?.filter(|name| fits(name)).collect()
             }
         };
+        // A queue whose tasks are all in flight has no key.
+        if names.is_empty() && layout == Layout::Celery && !self.celery.saw_all_in_flight() {
+            return Err(Unknown::failed("no list fits the pattern, and the unacknowledged tasks are too many to read"));
+        }
         names.sort_unstable();
         Ok(names.into_iter().map(|name| (name.clone(), group.clone())).collect())
     }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use redis::{Cmd, RedisError};
 use tidegate_core::Name;
 use tidegate_core::reading::{Depth, Unknown};
+use tokio::time::Instant;
 
 use super::connection::Connection;
 use super::deferred::Fronts;
@@ -37,8 +38,12 @@ impl Celery {
         self.held.iter().flat_map(HashMap::keys)
     }
 
-    pub async fn count_in_flight(&mut self, connection: &mut Connection) -> Result<(), RedisError> {
-        self.held = self.unacked.count(connection).await?;
+    pub fn saw_all_in_flight(&self) -> bool {
+        self.held.is_some()
+    }
+
+    pub async fn count_in_flight(&mut self, connection: &mut Connection, latest: Instant) -> Result<(), RedisError> {
+        self.held = self.unacked.count(connection, latest).await?;
         Ok(())
     }
 
@@ -47,12 +52,13 @@ impl Celery {
         &mut self,
         connection: &mut Connection,
         queues: &[Name],
+        latest: Instant,
     ) -> Result<Vec<Result<Depth, Unknown>>, RedisError> {
         let lengths = lengths(connection, queues).await?;
         let filled = lengths.iter().filter_map(|(key, length)| Some((&**key, *length.as_ref().ok()?)));
         let filled = filled.filter(|&(_, length)| length > 0).collect();
         self.fronts.update(connection, filled).await?;
-        self.count_in_flight(connection).await?;
+        self.count_in_flight(connection, latest).await?;
         let now = Timestamp::now();
         let lists = lengths.chunks(connection.options.keys_per_queue());
         Ok(queues.iter().zip(lists).map(|(queue, lists)| self.depth(queue, lists, now)).collect())

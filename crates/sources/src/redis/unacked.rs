@@ -17,7 +17,7 @@ use super::connection::Connection;
 use super::task::{BATCH, Delivery};
 
 /// What does not fit waits for the next sweep, and until then the tasks in flight are unknown.
-const TIME_PER_SWEEP: Duration = Duration::from_secs(2);
+const TIME_PER_COUNT: Duration = Duration::from_secs(2);
 const MOST_TASKS: usize = 500_000;
 
 type Tag = Vec<u8>;
@@ -42,8 +42,12 @@ pub(super) struct Held {
 
 impl Unacked {
     /// `None` when they could not all be seen.
-    pub async fn count(&mut self, connection: &mut Connection) -> Result<Option<HashMap<Name, Held>>, RedisError> {
-        let until = Instant::now() + TIME_PER_SWEEP;
+    pub async fn count(
+        &mut self,
+        connection: &mut Connection,
+        latest: Instant,
+    ) -> Result<Option<HashMap<Name, Held>>, RedisError> {
+        let until = latest.min(Instant::now() + TIME_PER_COUNT);
         let Some(mut tags) = list_tags(connection, until).await? else { return Ok(None) };
         self.tasks.retain(|tag, _| tags.remove(tag));
         let mut routes = HashMap::new();
