@@ -11,7 +11,7 @@ use secrecy::ExposeSecret;
 use crate::{Access, Address, TlsError};
 
 /// RabbitMQ lists about 250,000 queues in this.
-const LARGEST_REPLY: usize = 32 * 1024 * 1024;
+const LARGEST_REPLY: usize = 32 << 20;
 /// RabbitMQ closes a connection that is idle for 5 s, and a request that races with that would fail.
 const IDLE: Duration = Duration::from_secs(4);
 
@@ -25,7 +25,7 @@ pub enum HttpError {
     Client(#[source] reqwest::Error),
     #[error("the request to {0} failed")]
     Request(String, #[source] reqwest::Error),
-    #[error("the reply from {0} is larger than 32 MiB")]
+    #[error("the reply from {0} is larger than {limit} MiB", limit = LARGEST_REPLY >> 20)]
     TooLarge(String),
 }
 

@@ -4,6 +4,8 @@ use std::net::SocketAddr;
 
 use tidegate_core::Name;
 
+use crate::broker::LARGEST_MESSAGE;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Error {
     #[error("the call ran out of time")]
@@ -20,7 +22,7 @@ pub(crate) enum Error {
     NotJson(Name),
     #[error("{node} answered `{method}` with an error or nonsense; see its log")]
     Nonsense { node: Name, method: &'static str },
-    #[error("the answer of {0} is larger than 16 MiB; it holds too many tasks, or too large ones")]
+    #[error("the answer of {0} is larger than {limit} MiB; it holds too many tasks, or too large ones", limit = LARGEST_MESSAGE >> 20)]
     TooLarge(Name),
     #[error("{node} has not yet applied `{method}` to queue `{queue}`")]
     NotApplied { node: Name, method: &'static str, queue: Name },

@@ -20,7 +20,7 @@ use crate::Stream;
 /// For a connection, or for each reply. Two silent brokers still fit in the deadline of one sweep.
 pub(super) const PATIENCE: Duration = Duration::from_secs(2);
 /// The metadata of a million partitions is smaller.
-const LARGEST_REPLY: u32 = 64 << 20;
+pub(super) const LARGEST_REPLY: u32 = 64 << 20;
 
 /// The only requests that can be sent. None of them joins a group, commits an offset or writes a record.
 pub(super) trait Question: Encodable + HeaderVersion + Clone {

@@ -5,7 +5,7 @@ use kafka_protocol::messages::ApiKey;
 use tidegate_core::Name;
 use tidegate_core::reading::Unknown;
 
-use super::connection::{Address, PATIENCE};
+use super::connection::{Address, LARGEST_REPLY, PATIENCE};
 use super::scram::ScramError;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -32,7 +32,7 @@ pub(super) enum ConnectionError {
     Lost(Name),
     #[error("no answer within {PATIENCE:?}")]
     Timeout,
-    #[error("its reply is not Kafka's, or is too large; a listener with TLS needs a `kafkas://` URL")]
+    #[error("its reply is not Kafka's, or is larger than {} MiB; a listener with TLS needs a `kafkas://` URL", LARGEST_REPLY >> 20)]
     Frame,
     #[error("cannot encode a request or decode its reply: {0}")]
     Codec(Name),

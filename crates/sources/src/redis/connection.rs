@@ -3,6 +3,7 @@
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 
 use redis::aio::{ConnectionLike, MultiplexedConnection, PubSub};
@@ -31,6 +32,7 @@ enum ConnectError {
 pub struct Connection {
     commands: MultiplexedConnection,
     pub(super) options: Arc<Options>,
+    overflowed: Arc<AtomicBool>,
     _driver: Arc<Driver>,
 }
 
@@ -58,7 +60,8 @@ pub async fn subscriber(settings: &Settings) -> Result<PubSub, Failure> {
 impl Connection {
     pub(super) async fn open(access: &Access) -> Result<Self, Failure> {
         let options = Options::of(&access.address)?;
-        let stream = Limited { stream: dial(access).await?, since_write: 0 };
+        let overflowed = Arc::<AtomicBool>::default();
+        let stream = Limited { stream: dial(access).await?, since_write: 0, overflowed: overflowed.clone() };
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
         let opened = MultiplexedConnection::new_with_config(&login(access, &options), stream, config).await;
         let (mut commands, driver) = opened.map_err(ConnectError::Login)?;
@@ -66,7 +69,7 @@ impl Connection {
         // A server that wants a password says so only when it is asked something.
         match redis::cmd("PING").exec_async(&mut commands).await {
             Err(error) if error.code() != Some("NOPERM") => Err(ConnectError::Login(error).into()),
-            _ => Ok(Self { commands, options: options.into(), _driver: driver }),
+            _ => Ok(Self { commands, options: options.into(), overflowed, _driver: driver }),
         }
     }
 
@@ -84,6 +87,11 @@ impl Connection {
         &self.options.separator
     }
 
+    /// The set in which Kombu lists an exchange's queues.
+    pub fn bindings_key(&self, exchange: &str) -> String {
+        self.options.bindings_key(exchange)
+    }
+
     /// Sends commands together. The server's refusal of one is that command's value, and spoils no other.
     pub(super) async fn pipeline(&mut self, commands: Vec<Cmd>) -> Result<Vec<Value>, RedisError> {
         if commands.is_empty() {
@@ -93,13 +101,22 @@ impl Connection {
         for command in commands {
             pipeline.add_command(command);
         }
-        self.commands.req_packed_commands(&pipeline, 0, pipeline.len()).await
+        self.req_packed_commands(&pipeline, 0, pipeline.len()).await
+    }
+
+    /// The client calls every failure to read a "broken pipe".
+    fn explain(&self, error: RedisError) -> RedisError {
+        if self.overflowed.load(Relaxed) {
+            io::Error::other(format!("a reply from Redis is larger than {} MiB", LARGEST_REPLY >> 20)).into()
+        } else {
+            error
+        }
     }
 }
 
 impl ConnectionLike for Connection {
     fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
-        self.commands.req_packed_command(command)
+        Box::pin(async { self.commands.req_packed_command(command).await.map_err(|error| self.explain(error)) })
     }
 
     fn req_packed_commands<'a>(
@@ -108,7 +125,9 @@ impl ConnectionLike for Connection {
         skip: usize,
         take: usize,
     ) -> RedisFuture<'a, Vec<Value>> {
-        self.commands.req_packed_commands(all, skip, take)
+        Box::pin(async move {
+            self.commands.req_packed_commands(all, skip, take).await.map_err(|error| self.explain(error))
+        })
     }
 
     fn get_db(&self) -> i64 {
@@ -141,12 +160,14 @@ fn login(access: &Access, options: &Options) -> RedisConnectionInfo {
 struct Limited {
     stream: Box<dyn Stream>,
     since_write: usize,
+    overflowed: Arc<AtomicBool>,
 }
 
 impl AsyncRead for Limited {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         if self.since_write > LARGEST_REPLY {
-            return Poll::Ready(Err(io::Error::other("a reply from Redis is larger than 128 MiB")));
+            self.overflowed.store(true, Relaxed);
+            return Poll::Ready(Err(io::ErrorKind::InvalidData.into()));
         }
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 
 use axum::extract::Request;
 use axum::http::StatusCode;
+use tokio::io::AsyncWriteExt;
 
 pub async fn serve<F>(answer: impl Fn(Request) -> F + Clone + Send + Sync + 'static) -> SocketAddr
 where
@@ -36,4 +37,18 @@ pub async fn forward(form: String, to: SocketAddr) -> (StatusCode, String) {
         Ok(response) => (response.status(), response.text().await.unwrap_or_default()),
         Err(_) => (StatusCode::BAD_GATEWAY, String::new()),
     }
+}
+
+/// Not a web server: sends these bytes to whoever connects, and then keeps the connection open.
+pub async fn greeting(bytes: &'static [u8]) -> SocketAddr {
+    let listener = tokio::net::TcpListener::bind((tidegate_lab::host(), 0)).await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(async move {
+        let mut open = Vec::new();
+        while let Ok((mut socket, _)) = listener.accept().await {
+            socket.write_all(bytes).await.unwrap();
+            open.push(socket);
+        }
+    });
+    address
 }

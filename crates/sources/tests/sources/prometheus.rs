@@ -10,8 +10,9 @@ use tidegate_lab::{Options, PASSWORD, Pki, Prometheus, RabbitMq, Server, Tls, US
 use tidegate_sources::{Config, read_once};
 
 use crate::gateway;
+use crate::reader::pattern;
 use crate::suite::{self, Subject};
-use crate::watch::{Watch, config_in, pattern, read, unknown, work};
+use crate::watch::{Watch, config_in, read, unknown, work};
 
 /// Lets through the requests that carry these headers, and, as some gateways do, quotes the credentials that it refuses.
 async fn guard(prometheus: &Prometheus, required: Vec<(&'static str, String)>) -> SocketAddr {
@@ -139,8 +140,8 @@ async fn a_thousand_queues_take_two_requests_and_a_pattern_finds_its_own() {
     let sweeps = read_once(&config, [("default".into(), probes)].into()).await;
     assert_eq!(sweeps[0].readings.iter().map(|(_, reading)| work(reading)).sum::<Option<f64>>(), Some(499_500.0));
     assert_eq!(requests.load(Relaxed), 2);
-    assert_eq!(work(&read(&config, &pattern("many.1?")).await), Some(145.0));
-    assert_eq!(unknown(read(&config, &pattern("none.*")).await).kind, UnknownKind::Empty);
+    assert_eq!(work(&read(&config, &pattern("many.1?", None)).await), Some(145.0));
+    assert_eq!(unknown(read(&config, &pattern("none.*", None)).await).kind, UnknownKind::Empty);
 }
 
 #[tokio::test]
@@ -182,6 +183,7 @@ async fn replies_that_cannot_be_trusted_are_unknown() {
     let data = json!({"resultType": "vector", "result": [{"metric": {}, "value": [0, "3"]}]});
     for (body, words) in [
         (json!({"status": "success", "data": data, "warnings": ["store eu is down"]}).to_string(), "store eu is down"),
+        (json!({"status": "success", "data": data, "isPartial": true}).to_string(), "is partial"),
         (json!({"status": "error", "error": format!("no tenant for {PASSWORD}")}).to_string(), "no tenant for ***"),
         ("<html>Sign in</html>".into(), "not as Prometheus does"),
         ("[".repeat(100_000), "not as Prometheus does"),

@@ -7,7 +7,8 @@ use tidegate_lab::{Proxy, RabbitMq, Vhost, eventually};
 use tidegate_sources::{Config, Link};
 
 use crate::gateway;
-use crate::watch::{Watch, pattern, read, unknown, work};
+use crate::reader::pattern;
+use crate::watch::{Watch, read, unknown, work};
 
 async fn vhost() -> Vhost {
     RabbitMq::shared().await.vhost().await
@@ -135,16 +136,16 @@ async fn stopped_queues_are_unknown_and_never_empty() {
 
 #[tokio::test]
 async fn a_pattern_counts_its_queues_and_leaves_out_celerys_own() {
-    let (vhost, probe) = (vhost().await, pattern("*"));
+    let (vhost, probe) = (vhost().await, pattern("*", None));
     let names = ["mail", "celery@pod.celery.pidbox", "celeryev.1234", "celery_delayed_3"];
     vhost.declare_all(names).await;
     vhost.declare_typed("log", "stream").await;
     for name in names.into_iter().chain(["log"]) {
         vhost.publish(name, 1).await;
     }
-    let watch = Watch::url(&vhost.url(), &[probe.clone(), pattern("Mail*")]);
+    let watch = Watch::url(&vhost.url(), &[probe.clone(), pattern("Mail*", None)]);
     watch.until(&probe, Reading::Matches(vec![("mail".into(), Ok(Depth::new(1.0, 0.0)))])).await;
-    watch.until(&pattern("Mail*"), Reading::Matches(Vec::new())).await;
+    watch.until(&pattern("Mail*", None), Reading::Matches(Vec::new())).await;
     vhost.declare_typed("orders", "quorum").await;
     vhost.publish("orders", 5).await;
     watch.until_work(&probe, 6.0).await;
@@ -158,7 +159,7 @@ async fn a_pattern_counts_2000_of_7000_queues_once_and_a_cut_listing_is_unknown(
         json!({"name": name, "type": "classic", "messages_ready": 2, "messages_unacknowledged": 1})
     };
     let listing = json!((0..7000).map(queue).collect::<Vec<_>>()).to_string();
-    let (broker, probe) = (vhost().await.broker_url(), pattern("tenant-*"));
+    let (broker, probe) = (vhost().await.broker_url(), pattern("tenant-*", None));
     let url = async |body: &str| format!("{broker}?management=http://{}", gateway::always(body).await);
     watch(&url(&listing).await, &probe).until_work(&probe, 6000.0).await;
     watch(&url(&listing[..listing.len() / 2]).await, &probe).until_unknown(&probe, "cut short").await;
@@ -175,7 +176,7 @@ async fn counts_that_the_api_leaves_out_are_not_zero() {
         {"name": "q-named", "type": "quorum"},
     ]);
     let url = format!("{}?management=http://{}", vhost.broker_url(), gateway::always(listing).await);
-    let probe = pattern("q-*");
+    let probe = pattern("q-*", None);
     let matches = |reading: &Reading| if let Reading::Matches(queues) = reading { Some(queues.clone()) } else { None };
     let queues = watch(&url, &probe).until_that(&probe, matches).await;
     assert_eq!(queues[0].1, Ok(Depth::new(4.0, 1.0)));
@@ -198,7 +199,7 @@ async fn while_the_management_api_is_gone_or_hangs_ready_counts_stay_live() {
     }
     watch.until(&probe, depth(2, 0)).await;
     let config = Config::from_url(&format!("{}?management=off", vhost.broker_url())).unwrap();
-    assert!(unknown(read(&config, &pattern("*")).await).detail.contains("management API"));
+    assert!(unknown(read(&config, &pattern("*", None)).await).detail.contains("management API"));
 }
 
 #[tokio::test]

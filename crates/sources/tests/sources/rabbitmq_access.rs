@@ -6,6 +6,7 @@ use tidegate_core::reading::{Depth, Probe, Reading};
 use tidegate_lab::{Options, PASSWORD, Pki, Proxy, RabbitMq, Server, Tls, USER, Vhost, unique_name};
 use tidegate_sources::{Config, rabbitmq};
 
+use crate::gateway;
 use crate::suite::{self, Subject};
 use crate::watch::{Watch, config_in, read, unknown};
 
@@ -133,4 +134,12 @@ async fn tls_is_verified_and_takes_a_private_authority_and_a_client_certificate(
         let detail = unknown(read(&with(keys), &probe).await).detail;
         assert!(detail.contains(words), "{words}: {detail}");
     }
+}
+
+#[tokio::test]
+async fn a_huge_frame_is_refused_by_its_length_alone() {
+    let broker = gateway::greeting(b"\x01\0\0\x7f\xff\xff\xff").await;
+    let config = Config::from_url(&format!("amqp://{broker}?management=off")).unwrap();
+    let detail = unknown(read(&config, &Probe::queue("jobs")).await).detail;
+    assert!(detail.contains("does not speak AMQP"), "{detail}");
 }

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use tidegate_core::reading::{Depth, InFlight, Probe, QueueProbe, Reading, Unknown};
-use tidegate_core::rule::QueueSelector;
+use tidegate_core::reading::{Depth, InFlight, Probe, Reading, Unknown};
 use tidegate_lab::{eventually, eventually_eq};
 use tidegate_sources::{Config, Health, Sources, read_once};
 
@@ -82,15 +81,6 @@ pub fn work(reading: &Reading) -> Option<f64> {
         Reading::Value(value) => Some(*value),
         Reading::Unknown(_) => None,
     }
-}
-
-pub fn pattern(glob: &str) -> Probe {
-    Probe::Queue(QueueProbe {
-        selector: QueueSelector::Pattern(glob.into()),
-        group: None,
-        offset_reset: None,
-        counters: false,
-    })
 }
 
 /// One reading, as `plan` takes it.

@@ -36,4 +36,5 @@ task = app.task(name="work")(work)
 if __name__ == "__main__":
     for options in json.loads(sys.argv[1]):
         time.sleep(options.pop("pause", 0))
-        task.apply_async([options.pop("name"), options.pop("seconds", 600), "hush-hush", float("nan")], **options)
+        private = ["hush-hush", float("nan"), "x" * options.pop("padding", 0)]
+        task.apply_async([options.pop("name"), options.pop("seconds", 600), *private], **options)

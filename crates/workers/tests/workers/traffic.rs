@@ -1,9 +1,7 @@
 //! What calls cost the broker, what they leave there, and how they bear its faults.
 
-use std::time::Duration;
-
 use futures::StreamExt;
-use futures::future::{Either, join_all, select};
+use futures::future::{Either, join_all, ready, select};
 use serde_json::json;
 use tidegate_lab::{PASSWORD, Redis, Tool, eventually, eventually_eq};
 
@@ -17,7 +15,8 @@ async fn many_calls_share_few_messages_and_silent_workers_delay_no_other() {
     let call = |pod: u32| inspect(&format!("web-{pod}"), &["celery@{pod}"]);
     fleet.report(&call(0)).await;
     let mut listener = redis::Client::open(database.url()).unwrap().get_async_pubsub().await.unwrap();
-    listener.subscribe(format!("/{}.celery.pidbox", database.number())).await.unwrap();
+    let channel = format!("/{}.celery.pidbox", database.number());
+    listener.subscribe(&[&channel, "end"]).await.unwrap();
 
     let caller = fleet.new_caller();
     let silent = join_all((1..200).map(|pod| caller.call(call(pod))));
@@ -26,7 +25,9 @@ async fn many_calls_share_few_messages_and_silent_workers_delay_no_other() {
     };
     assert_eq!(answer.unwrap().intake.len(), 1);
     assert!(silent.await.iter().all(Result::is_err));
-    let messages = listener.on_message().take_until(tokio::time::sleep(Duration::from_millis(200))).count().await;
+    database.query::<()>(&["PUBLISH", "end", ""]).await;
+    let messages =
+        listener.on_message().take_while(|message| ready(message.get_channel_name() == channel)).count().await;
     // A roll call, the three lists, the queues and the statistics, a few times over on a slow machine. It would be
     // 1,200 if each call had its own.
     assert!((6..=24).contains(&messages), "{messages} control messages");
@@ -74,6 +75,19 @@ async fn calls_recover_when_the_broker_returns_and_never_show_its_password() {
     let stranger = caller(&url.replace(PASSWORD, "hush-hush"));
     let refused = tokio::spawn(async move { stranger.call(call).await }).await.unwrap().unwrap_err().0;
     assert!(refused.contains("password") && !refused.contains("hush-hush"), "{refused}");
+}
+
+#[tokio::test]
+async fn a_huge_answer_silences_only_its_own_pod() {
+    let fleet = Fleet::new(Broker::Redis, Tool::Celery, json!({})).await;
+    let _workers = tokio::join!(
+        fleet.worker("celery@web-1", "-P threads -c 1 -Q mail"),
+        fleet.worker("celery@web-2", "-P solo -Q images")
+    );
+    fleet.occupy("running", "mail").await;
+    fleet.send(json!([{"name": "held", "padding": 17 << 20}])).await;
+    silence(&fleet.caller, &inspect("web-1", &[]), "celery@web-1 is larger than 16 MiB").await;
+    assert_eq!(fleet.report(&inspect("web-2", &[])).await.load(), 0);
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ use tidegate_core::reading::Reading;
 use tidegate_lab::{Kafka, KafkaOptions, eventually, eventually_eq};
 
 use super::lag_of;
+use crate::gateway;
 use crate::reader::{Reader, in_group};
 
 const LIST_OFFSETS: i16 = 2;
@@ -92,4 +93,11 @@ async fn a_broker_so_old_that_asking_could_create_a_topic_is_not_asked() {
     kafka.control("set_apiversion", json!([3, 0, 3])).await;
     let cause = lag_of(&Reader::new(&kafka.url()), "orders").await.unwrap_err();
     assert!(cause.contains("Metadata") && cause.contains("Kafka 1.0"), "{cause}");
+}
+
+#[tokio::test]
+async fn a_huge_reply_is_refused_by_its_length_alone() {
+    let broker = gateway::greeting(b"\x7f\xff\xff\xff\0\0\0\0").await;
+    let cause = lag_of(&Reader::new(&format!("kafka://{broker}")), "orders").await.unwrap_err();
+    assert!(cause.contains("larger than 64 MiB"), "{cause}");
 }

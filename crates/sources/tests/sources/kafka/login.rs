@@ -43,18 +43,18 @@ async fn only_the_right_password_gets_in(kafka: Kafka) {
 }
 
 #[tokio::test]
-async fn scram_sha_256() {
+async fn scram_sha_256_admits_only_the_right_password() {
     only_the_right_password_gets_in(broker(Some("SCRAM-SHA-256")).await).await;
 }
 
 #[tokio::test]
-async fn scram_sha_512() {
+async fn scram_sha_512_admits_only_the_right_password() {
     only_the_right_password_gets_in(broker(Some("SCRAM-SHA-512")).await).await;
 }
 
 /// tansu has no PLAIN.
 #[tokio::test]
-async fn plain() {
+async fn plain_admits_only_the_right_password() {
     only_the_right_password_gets_in(Kafka::mock(KafkaOptions { sasl: Some("PLAIN"), ..KafkaOptions::default() }).await)
         .await;
 }

@@ -1,9 +1,9 @@
 use serde_json::{Value, json};
-use tidegate_core::reading::{Depth, Probe};
+use tidegate_core::reading::{Depth, Probe, Reading};
 use tidegate_lab::{Redis, RedisDatabase, eventually_eq};
 
 use super::celery;
-use crate::reader::Reader;
+use crate::reader::{Reader, pattern};
 
 const A_DAY: u32 = 86_400;
 
@@ -102,6 +102,27 @@ async fn a_pattern_finds_each_queue_once_even_if_all_its_tasks_are_in_flight() {
     .await;
     database.query::<()>(&["LPUSH", "mail-1.reply.celery.pidbox", "a reply"]).await;
     assert_eq!(reader.matches("mail-*", None).await, [("mail-eu".into(), 3.0), ("mail-us".into(), 0.0)]);
+}
+
+#[tokio::test]
+async fn too_many_tasks_in_flight_are_never_taken_for_none() {
+    let redis = Redis::start().await;
+    let database = redis.database();
+    let fill = "for tag = 1, 510000 do redis.call('ZADD', 'unacked_index', 1, tag) end";
+    database.query::<()>(&["EVAL", fill, "0"]).await;
+    let readings = Reader::new(&database.url()).read(&[Probe::queue("mail"), pattern("mail-*", None)]).await;
+    let [Reading::Queue(named), Reading::Unknown(matched)] = &readings[..] else { panic!("{readings:?}") };
+    assert_eq!(*named, Depth::ready_only(0.0));
+    assert!(matched.detail.contains("too many"), "{matched:?}");
+}
+
+#[tokio::test]
+async fn a_task_too_large_to_read_is_refused() {
+    let redis = Redis::start().await;
+    let database = redis.database();
+    database.query::<()>(&["LPUSH", "mail", &"x".repeat(140 << 20)]).await;
+    let cause = Reader::new(&database.url()).link.read(&[Probe::queue("mail")]).await.unwrap_err();
+    assert!(cause.contains("larger than 128 MiB"), "{cause}");
 }
 
 #[tokio::test]
