@@ -1,6 +1,6 @@
 //! Reads queues and metrics from brokers, Prometheus and databases.
 //!
-//! The operator's [`Config`] names each source. A [`Kind`] opens a [`Source`], which only has to answer probes. What
+//! The operator's [`Config`] names each source. A `Kind` opens a `Source`, which only has to answer probes. What
 //! all sources need is done once, around them: deadlines, pacing, reconnecting, and keeping secrets out of errors.
 
 mod access;
@@ -21,15 +21,18 @@ mod source;
 mod sql;
 mod tls;
 
-pub use access::{Access, AccessError, Stream};
-pub use address::{Address, AddressError, Host};
+pub use address::Address;
 pub use config::{Config, ConfigError};
 pub use link::Link;
 pub use poller::{Health, Probes, Sources, read_once};
 pub use secrets::mask_url_passwords;
 pub use settings::Settings;
-pub use source::{Advice, DEADLINE, Failure, Kind, Source};
-pub use tls::{Identity, Tls, TlsError};
+pub use source::{Advice, DEADLINE, Failure};
+
+use self::access::{Access, AccessError, Stream};
+use self::address::{AddressError, Host};
+use self::source::{Kind, Source};
+use self::tls::{Identity, Tls, TlsError};
 
 /// Every kind of source. A new one adds its line here.
 #[rustfmt::skip]

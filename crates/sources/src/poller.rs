@@ -32,7 +32,7 @@ pub struct Health {
     pub kind: &'static str,
     /// Without its password and options.
     pub url: Name,
-    /// None means that no rule uses the source, which is then not polled.
+    /// Zero if no rule uses the source, which is then not polled.
     pub probes: usize,
     /// Why the source cannot be read now. A missing queue or one bad query is not such a reason.
     pub error: Option<Name>,

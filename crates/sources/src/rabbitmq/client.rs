@@ -9,7 +9,7 @@ use secrecy::ExposeSecret;
 use tidegate_core::Name;
 use tokio::sync::Mutex;
 
-use super::endpoint::Endpoint;
+use super::endpoint::{Endpoint, LONGEST_NAME};
 use super::management::Management;
 use super::reactor;
 use super::wire::{Answer, Wire};
@@ -67,8 +67,11 @@ impl ConsumerCounter {
         Self { settings: settings.clone(), wire: Mutex::default() }
     }
 
-    /// `None` if the queue is another connection's alone, or we may not look at it. The caller sets the deadline.
+    /// `None` if the broker cannot say, as for another connection's exclusive queue. The caller sets the deadline.
     pub async fn count(&self, queue: Name) -> Result<Option<u32>, Failure> {
+        if queue.len() > LONGEST_NAME {
+            return Ok(None);
+        }
         let (mut kept, queues) = (self.wire.lock().await, [queue]);
         // It is taken out while in use, so a call that is given up leaves no half-read connection behind.
         let mut answered = None;

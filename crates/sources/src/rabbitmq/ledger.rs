@@ -108,7 +108,7 @@ impl Ledger {
             let Some(entry) = self.queues.get_mut(name) else { continue };
             entry.state = match answer {
                 Some(Answer::Counts { ready, consumers }) => {
-                    changed |= !matches!(entry.state, State::Counted { ready: r, consumers: c } if (r, c) == (ready, consumers));
+                    changed |= entry.counts() != Some((ready, consumers));
                     entry.note(ready, consumers, now);
                     State::Counted { ready, consumers }
                 }
@@ -160,6 +160,13 @@ impl Ledger {
 }
 
 impl Entry {
+    fn counts(&self) -> Option<(u32, u32)> {
+        match self.state {
+            State::Counted { ready, consumers } => Some((ready, consumers)),
+            State::Unasked | State::Refused { .. } => None,
+        }
+    }
+
     fn note(&mut self, ready: u32, consumers: u32, now: Instant) {
         while self.peaks.pop_back_if(|(_, peak)| *peak <= ready).is_some() {}
         if ready > 0 {

@@ -12,7 +12,6 @@ use tidegate_sources::{Failure, Settings, rabbitmq};
 use super::{CONTROL_EXCHANGE, EVENT_EXCHANGE, MAILBOX_SUFFIX, Message, Messages, ReplyTo};
 
 const REPLY_EXCHANGE: &str = "reply.celery.pidbox";
-const LONGEST_QUEUE_NAME: usize = 255;
 
 pub(crate) struct Control {
     pub reply_to: ReplyTo,
@@ -60,11 +59,7 @@ impl Control {
     }
 
     pub async fn readers(&self, node: &str) -> Result<Option<u32>, Failure> {
-        let mailbox = format!("{node}{MAILBOX_SUFFIX}");
-        if mailbox.len() > LONGEST_QUEUE_NAME {
-            return Ok(None);
-        }
-        self.consumers.count(mailbox.into()).await
+        self.consumers.count(format!("{node}{MAILBOX_SUFFIX}").into()).await
     }
 }
 

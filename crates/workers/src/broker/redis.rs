@@ -50,7 +50,7 @@ impl Control {
 
     pub async fn publish(&self, messages: &[String]) -> Result<Option<u32>, Failure> {
         let (name, prefix) = (self.reply_to.exchange.as_str(), self.connection.key_prefix());
-        let (list, bindings) = (format!("{prefix}{name}"), format!("{prefix}_kombu.binding.{name}"));
+        let (list, bindings) = (format!("{prefix}{name}"), self.connection.bindings_key(name));
         let mut pipe = redis::pipe();
         pipe.atomic().rpush(&list, PLACEHOLDER).ignore().expire(&list, LIST_SECONDS).ignore();
         pipe.sadd(&bindings, [name, "", name].join(self.connection.separator()))
@@ -66,7 +66,7 @@ impl Control {
     }
 
     pub async fn mailboxes(&self) -> Option<Vec<Name>> {
-        let key = format!("{}_kombu.binding.{CONTROL_EXCHANGE}", self.connection.key_prefix());
+        let key = self.connection.bindings_key(CONTROL_EXCHANGE);
         let (mut connection, mut cursor, mut queues) = (self.connection.clone(), 0, Vec::new());
         loop {
             let mut scan = redis::cmd("SSCAN");

@@ -142,7 +142,9 @@ impl Node {
     /// cannot have missed a task.
     pub async fn survey(&mut self, line: Line<'_>, with_stats: bool) -> Result<bool, Error> {
         let Line { pidbox, deadline } = line;
-        if std::mem::replace(&mut self.quiet, true) && self.intake.is_none() || self.unseen.is_some() {
+        let still_quiet = self.quiet && self.intake.is_none();
+        self.quiet = true;
+        if still_quiet || self.unseen.is_some() {
             self.look(line).await?;
         }
         let was_closed = self.is_closed();
