@@ -8,6 +8,8 @@ imagePullSecrets: []
 
 # One replica leads, and the others wait to take over.
 replicas: 2
+# Set this where a pod's first address is an IPv6 one.
+ipv6: false
 
 # Decide and report, but change nothing. No right to change a workload is then granted.
 dryRun: false
@@ -75,6 +77,7 @@ log:
 resources:
   requests: {cpu: 50m, memory: 64Mi}
   limits: {memory: 512Mi}
+# Flags reach only the controller. Variables also reach the release hook and `kubectl exec`, so prefer them.
 extraArgs: []
 extraEnv: []
 podAnnotations: {}

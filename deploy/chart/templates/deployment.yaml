@@ -29,13 +29,14 @@ spec:
         - {{ include "tidegate.container" . | indent 10 | trim }}
           args:
             - run
-            - --listen=0.0.0.0:8640
-            - --advertise=http://$(POD_IP):8640
+            {{- $anywhere := ternary "[::]" "0.0.0.0" .Values.ipv6 }}
+            - --listen={{ $anywhere }}:8640
+            - --advertise=http://{{ ternary "[$(POD_IP)]" "$(POD_IP)" .Values.ipv6 }}:8640
             {{- if .Values.dryRun }}
             - --dry-run
             {{- end }}
             {{- if .Values.metricsApi.enabled }}
-            - --metrics-api=0.0.0.0:8643
+            - --metrics-api={{ $anywhere }}:8643
             {{- with .Values.metricsApi.tlsSecret }}
             - --metrics-api-cert-file=/secrets/{{ . }}/tls.crt
             - --metrics-api-key-file=/secrets/{{ . }}/tls.key

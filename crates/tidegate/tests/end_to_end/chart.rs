@@ -136,6 +136,7 @@ async fn the_api_server_accepts_what_every_option_renders() {
         "clusterWide=true,metricsApi.enabled=true,metricsApi.tlsSecret=tls,metricsApi.caBundle=Y2E=,secrets={tls,broker}",
         "rulesFrom.database.urlSecret.name=db,rulesFrom.database.table=scaling_config,priorityClassName=high",
         "rbac.extraKinds[0].apiGroup=argoproj.io,rbac.extraKinds[0].resource=rollouts,podLabels.team=jobs",
+        "ipv6=true",
         "podAnnotations.a=b,nodeSelector.pool=system,extraArgs={--rounding=down},extraEnv[0].name=A,extraEnv[0].value=b",
     ];
     for settings in
@@ -146,6 +147,11 @@ async fn the_api_server_accepts_what_every_option_renders() {
         assert_eq!(manifests.contains("kind: Job"), !is_dry);
         assert_eq!(manifests.contains("watch, patch]"), !is_dry);
         assert_eq!(manifests.contains("kind: ClusterRole"), !is_dry);
+        let addresses = match is_dry {
+            true => ["--listen=0.0.0.0:8640", "--advertise=http://$(POD_IP):8640"],
+            false => ["--listen=[::]:8640", "--advertise=http://[$(POD_IP)]:8640"],
+        };
+        assert!(addresses.iter().all(|flag| manifests.contains(flag)), "{manifests}");
         let mut apply = Cluster::shared().await.kubectl();
         apply
             .args(["create", "--dry-run=server", "--validate=strict", "-f"])
