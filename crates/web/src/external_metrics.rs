@@ -28,7 +28,7 @@ use crate::{Shared, view};
 
 const VERSION: &str = "external.metrics.k8s.io/v1beta1";
 const WORK: &str = "tidegate-work";
-const WANTED_PODS: &str = "tidegate-wanted-pods";
+const DESIRED_PODS: &str = "tidegate-desired-pods";
 
 /// Serves until `stop`. Each new connection gets the latest `tls`; while there is none, nobody is let in.
 pub async fn serve(
@@ -50,7 +50,7 @@ pub async fn serve(
 }
 
 async fn resources() -> Json<Value> {
-    let resources = [WORK, WANTED_PODS].map(|name| {
+    let resources = [WORK, DESIRED_PODS].map(|name| {
         json!({"name": name, "singularName": "", "namespaced": true, "kind": "ExternalMetricValueList", "verbs": ["get"]})
     });
     Json(json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": VERSION, "resources": resources}))
@@ -69,8 +69,8 @@ async fn values(
 ) -> Result<Json<Value>, KubernetesFailure> {
     let measure: fn(&Consumer) -> f64 = match metric.as_str() {
         WORK => |consumer| consumer.work,
-        WANTED_PODS => |consumer| consumer.desired.into(),
-        _ => Err(Refusal::not_found(format!("Tidegate serves {WORK} and {WANTED_PODS}, and no {metric}")))?,
+        DESIRED_PODS => |consumer| consumer.desired.into(),
+        _ => Err(Refusal::not_found(format!("Tidegate serves {WORK} and {DESIRED_PODS}, and no {metric}")))?,
     };
     let name = selected_consumer(&selector).ok_or_else(|| {
         Refusal::bad_request("name one consumer and nothing else, with `selector: {matchLabels: {consumer: NAME}}`")
@@ -108,10 +108,11 @@ fn selected_consumer(selector: &str) -> Option<&str> {
     Some(name).filter(|name| !name.is_empty() && !name.contains([',', '=', ' ']))
 }
 
-/// A Kubernetes quantity, rounded up so that a little work never reads as none.
+/// A Kubernetes quantity, in which a little work never reads as none.
 fn quantity(value: f64) -> String {
     // The HPA counts in thousandths, in 64 bits; past that it would see a negative number.
-    let thousandths = (value.min(1e15) * 1_000.0).ceil() as u64;
+    let nearest = (value.min(1e15) * 1_000.0).round() as u64;
+    let thousandths = nearest.max(u64::from(value > 0.0));
     if thousandths.is_multiple_of(1_000) { (thousandths / 1_000).to_string() } else { format!("{thousandths}m") }
 }
 
@@ -156,7 +157,12 @@ mod tests {
     }
 
     #[test]
-    fn quantities_round_up_and_fit_the_hpas_arithmetic() {
+    fn quantities_keep_a_little_work_and_fit_the_hpas_arithmetic() {
         assert_eq!([0.0, 20.0, 2.5, 0.000_01, 1e300].map(quantity), ["0", "20", "2500m", "1m", "1000000000000000"]);
+    }
+
+    #[test]
+    fn an_error_of_floating_point_does_not_ask_the_hpa_for_another_pod() {
+        assert_eq!([0.1 * 3.0 * 10.0, 2.007].map(quantity), ["3", "2007m"]);
     }
 }

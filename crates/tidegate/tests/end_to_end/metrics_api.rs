@@ -71,7 +71,7 @@ async fn an_hpa_follows_a_celery_queue_through_a_follower_and_holds_when_it_is_u
     app.send_all("reports", (0..25).map(|_| Task::held())).await;
     eventually_eq("replicas for 40 tasks", 20, replicas).await;
     let wanted = format!(
-        "/apis/external.metrics.k8s.io/v1beta1/namespaces/{}/tidegate-wanted-pods?labelSelector=consumer=reports",
+        "/apis/external.metrics.k8s.io/v1beta1/namespaces/{}/tidegate-desired-pods?labelSelector=consumer=reports",
         namespace.name()
     );
     let answer = kubectl(&cluster, &namespace, &["get", "--raw", &wanted]).await.unwrap();

@@ -65,9 +65,9 @@ async fn leader_and_follower_serve_the_same_values_and_never_zero_for_unknown() 
         let server = Server::start(scene).await;
         leader.shared.lock().ready = true;
         assert_eq!(server.value("tidegate-work", "consumer%3Dmailer").await, Ok("42".into()));
-        assert_eq!(server.value("tidegate-wanted-pods", "consumer%3Dmailer").await, Ok("20".into()));
+        assert_eq!(server.value("tidegate-desired-pods", "consumer%3Dmailer").await, Ok("20".into()));
         assert_eq!(server.value("tidegate-work", "consumer%3Dwebhooks").await, Err(503));
-        assert_eq!(server.value("tidegate-wanted-pods", "consumer%3Dwebhooks").await, Err(503));
+        assert_eq!(server.value("tidegate-desired-pods", "consumer%3Dwebhooks").await, Err(503));
         assert_eq!(server.value("tidegate-work", "consumer%3Dnobody").await, Err(404));
         assert_eq!(server.value("queue_depth", "consumer%3Dmailer").await, Err(404));
         assert_eq!(server.value("tidegate-work", "").await, Err(400));
