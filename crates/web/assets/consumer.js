@@ -39,21 +39,22 @@ function heading({ namespace, name, target, mode, trouble, reasons }) {
 
 function totals(consumer) {
   const count = (state) => consumer.pods.filter((pod) => pod.state === state).length;
+  const seen = (pods) => (consumer.visible ? number(pods) : "unknown");
   const states = [...new Set(consumer.pods.map((pod) => pod.state))].map((state) => `${count(state)} ${state}`);
   return html("dl", { class: "tiles" },
     tile("Work", work(consumer), `in ${counted(consumer.queues.length, "queue")}`),
-    tile("Pods", number(consumer.current), states.join(", ") || "none running"),
-    tile("Wanted", number(consumer.desired), `between ${consumer.min} and ${consumer.max}`),
+    tile("Pods", seen(consumer.current), consumer.visible ? states.join(", ") || "none running" : "its workload cannot be seen"),
+    tile("Wanted", seen(consumer.desired), `between ${consumer.min} and ${consumer.max}`),
     tile("Draining", number(count("fenced")), count("fenced") === 1 ? "fenced pod" : "fenced pods"));
 }
 
-function decision({ stages, reasons }) {
+function decision({ visible, stages, reasons }) {
   const step = ({ name, pods }, index) =>
     html("li", { class: index === 0 || pods !== stages[index - 1].pods ? "decisive" : null }, html("span", {}, name), html("b", {}, number(pods)));
   const reason = ({ stage, code, text, trouble }) =>
     html("li", { class: "reason" }, html("span", { class: "muted" }, stage), html("p", { class: trouble && "trouble" }, text), html("code", {}, code));
   return card("Why this number", html("span", { class: "muted" }, "pods after each stage"),
-    html("ol", { class: "stages" }, stages.map(step)),
+    visible && html("ol", { class: "stages" }, stages.map(step)),
     html("ul", { class: "rows" }, reasons.map(reason)));
 }
 
@@ -72,7 +73,7 @@ function queues({ queues }) {
   return queues.length > 0 && card("Queues", null, table(columns, queues.slice(0, MOST_ROWS).map(row)), rest(queues));
 }
 
-function podList({ pods }, now) {
+function podList({ visible, pods }, now) {
   const note = ({ tasks, fenced_since }) =>
     [tasks > 0 && counted(tasks, "task"), fenced_since && `for ${age(fenced_since, now)}`].filter(Boolean).join(" · ");
   const item = (pod) =>
@@ -81,7 +82,7 @@ function podList({ pods }, now) {
         html("code", { title: pod.name }, pod.name),
         html("span", { class: "muted" }, note(pod)),
         badge(pod.state, pod.state)));
-  return card("Pods", null,
+  return visible && card("Pods", null,
     pods.length ? html("ul", { class: "rows pods", tabindex: 0, "aria-label": "Pods" }, pods.slice(0, MOST_ROWS).map(item)) : empty("No pod is running."),
     rest(pods));
 }

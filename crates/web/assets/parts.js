@@ -22,13 +22,13 @@ export const table = (columns, rows) =>
     html("tbody", {}, rows.map(([key, ...cells]) =>
       html("tr", { "data-key": key }, cells.map((cell, index) => html("td", { class: columns[index][1] }, cell))))));
 
-export const pods = ({ current, desired }) =>
-  current === desired ? number(current) : `${number(current)} → ${number(desired)}`;
+export const pods = ({ visible, current, desired }) =>
+  !visible ? "unknown" : current === desired ? number(current) : `${number(current)} → ${number(desired)}`;
 
 /** Work that is only partly known is a lower bound, and never shown as zero. */
 export const work = ({ work, known }) => (known ? number(work) : work > 0 ? `≥ ${number(work)}` : "unknown");
 
-export const meter = (value, limit) =>
+const meter = (value, limit) =>
   svg("svg", { class: `meter ${value >= limit ? "full" : ""}`, "aria-hidden": "true" },
     svg("rect", { class: "track", width: "100%", height: "100%", rx: 3 }),
     svg("rect", { width: `${Math.min(100, (100 * value) / Math.max(limit, 1))}%`, height: "100%", rx: 3 }));

@@ -125,6 +125,7 @@ fn summary(consumer: &ConsumerView<'_>) -> model::Consumer {
     model::Consumer {
         namespace: consumer.id.namespace.to_string(),
         name: consumer.id.name.to_string(),
+        visible: consumer.visible,
         current: decision.current,
         desired: decision.desired,
         known: decision.known,

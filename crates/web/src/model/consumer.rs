@@ -16,6 +16,8 @@ pub struct ConsumerList {
 pub struct Consumer {
     pub namespace: String,
     pub name: String,
+    /// The workload can be seen. If not, `current` and `desired` are 0 and mean nothing.
+    pub visible: bool,
     /// The workload's `spec.replicas`.
     pub current: u32,
     /// Where it is going. A drain may take a while to get there.

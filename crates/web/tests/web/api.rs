@@ -55,6 +55,15 @@ async fn a_consumer_shows_each_stage_its_queues_and_its_pods() {
 }
 
 #[tokio::test]
+async fn a_workload_that_cannot_be_seen_is_told_from_one_at_zero() {
+    let mut scene = Scene::usual().await;
+    scene.hide("mailer");
+    scene.pass();
+    assert_eq!(scene.api("consumers/jobs/mailer").await["visible"], false);
+    assert_eq!(scene.api("consumers/jobs/webhooks").await["visible"], true);
+}
+
+#[tokio::test]
 async fn a_timeline_has_a_point_for_each_change_and_none_for_rest() {
     let mut scene = Scene::usual().await;
     scene.read("hooks", Reading::Queue(Depth::new(3.0, 0.0)));

@@ -92,6 +92,10 @@ async fn it_follows_the_fleet_and_says_when_it_cannot(browser: &mut Browser, sce
     browser.wait_until(NAMES, json!(["indexer", "mailer", "webhooks"])).await;
     browser.wait_for_text("tr:focus-within td.number", "1,234").await;
 
+    scene.hide("mailer");
+    scene.pass();
+    browser.wait_for_text("tr[data-key='consumers/jobs/mailer'] td.number b", "unknown").await;
+
     scene.follow(None);
     browser.wait_until("document.querySelector('#notice').textContent.includes('no replica leads')", true).await;
     scene.shared.lock().role = tidegate_web::Role::Sole;

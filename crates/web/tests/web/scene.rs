@@ -99,6 +99,12 @@ impl Scene {
         fleet.record_workload(&workload, Ok(seen), self.now);
     }
 
+    pub fn hide(&self, consumer: &str) {
+        let fleet = &mut self.shared.lock().fleet;
+        let workload = fleet.consumer(&id(consumer)).unwrap().workload.clone();
+        fleet.record_workload(&workload, Err("cannot reach the API server".into()), self.now);
+    }
+
     pub fn read(&self, queue: &str, reading: Reading) {
         let readings = vec![(Probe::queue(queue), reading)];
         let sweep = Sweep { source: "default".into(), fresh_for: Duration::from_secs(3_600), readings };
