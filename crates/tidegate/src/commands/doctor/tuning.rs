@@ -55,8 +55,9 @@ fn probe(ProbeFacts { container, role, command, .. }: &ProbeFacts) -> Option<Iss
     })
 }
 
-/// `holding` is what the consumer's pods hold now, which turns some notes into warnings.
-pub fn of_worker(settings: &CelerySettings, broker: &str, holding: &Report) -> Vec<Issue> {
+/// `deferred` counts the tasks of this worker's pod that are due later. `holding` is what the consumer's pods hold now,
+/// which turns some notes into warnings.
+pub fn of_worker(settings: &CelerySettings, deferred: u32, broker: &str, holding: &Report) -> Vec<Issue> {
     let early_acks = (settings.acks_late == Some(false)).then(|| {
         Issue::note(
             "early_acks",
@@ -78,19 +79,20 @@ pub fn of_worker(settings: &CelerySettings, broker: &str, holding: &Report) -> V
             "keep such tasks shorter than the pod's grace period",
         )
     });
-    [prefetch(settings, holding), redelivery(settings, broker, holding), early_acks, solo, broadcast]
+    [prefetch(settings, deferred, holding), redelivery(settings, broker, holding), early_acks, solo, broadcast]
         .into_iter()
         .flatten()
         .collect()
 }
 
-fn prefetch(settings: &CelerySettings, holding: &Report) -> Option<Issue> {
+fn prefetch(settings: &CelerySettings, deferred: u32, holding: &Report) -> Option<Issue> {
     let (limit, slots) = settings.prefetch.zip(settings.concurrency)?;
+    // Each task that is due later raises the limit by one.
+    let configured = limit.saturating_sub(deferred);
     let allowance = match limit {
         0 => "any number of tasks".to_owned(),
-        // Each task that is due later raises the limit by one.
-        _ if limit.saturating_sub(holding.deferred) <= slots => return None,
-        _ => format!("{limit} tasks"),
+        _ if configured <= slots => return None,
+        _ => format!("{configured} tasks"),
     };
     let now = if holding.held > 0 { format!(" ({} wait there now)", holding.held) } else { String::new() };
     Some(Issue::warning(
@@ -127,4 +129,55 @@ fn redelivery(settings: &CelerySettings, broker: &str, holding: &Report) -> Opti
     let text =
         format!("a task that is unacknowledged for {} is delivered again and runs twice{caveat}{seen}", Brief(limit));
     Some(Issue::new(severity, code, text, fix))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sound() -> CelerySettings {
+        CelerySettings {
+            node: "celery@mailer".into(),
+            version: None,
+            pool: Some("prefork".into()),
+            concurrency: Some(2),
+            prefetch: Some(2),
+            acks_late: None,
+            visibility_timeout: None,
+            broadcast_queues: Vec::new(),
+        }
+    }
+
+    fn found(settings: &CelerySettings, holding: &Report) -> Vec<(Severity, &'static str)> {
+        of_worker(settings, 0, "rabbitmq", holding).iter().map(|issue| (issue.severity, issue.code)).collect()
+    }
+
+    #[test]
+    fn a_solo_pool_and_a_broadcast_queue_are_found() {
+        assert_eq!(found(&sound(), &Report::default()), []);
+        let settings = CelerySettings { pool: Some("solo".into()), broadcast_queues: vec!["all".into()], ..sound() };
+        let expected = [(Severity::Warning, "solo_pool"), (Severity::Note, "broadcast_queue")];
+        assert_eq!(found(&settings, &Report::default()), expected);
+    }
+
+    #[test]
+    fn the_consumer_timeout_is_a_warning_once_an_unacknowledged_task_has_run_for_half_of_it() {
+        let running_for = |minutes| Report { ages: vec![Duration::from_mins(minutes)], ..Report::default() };
+        let acks_late = CelerySettings { acks_late: Some(true), ..sound() };
+        assert_eq!(found(&acks_late, &running_for(15)), [(Severity::Note, "consumer_timeout")]);
+        assert_eq!(found(&acks_late, &running_for(16)), [(Severity::Warning, "consumer_timeout")]);
+        let acks_early = CelerySettings { acks_late: Some(false), ..sound() };
+        assert_eq!(found(&acks_early, &running_for(16)), [(Severity::Note, "early_acks")]);
+    }
+
+    #[test]
+    fn tasks_that_are_due_later_are_no_part_of_the_prefetch() {
+        let text = |limit, deferred| {
+            let settings = CelerySettings { prefetch: Some(limit), ..sound() };
+            prefetch(&settings, deferred, &Report::default()).map(|issue| issue.text)
+        };
+        assert_eq!(text(502, 500), None);
+        assert!(text(508, 500).unwrap().starts_with("a worker takes 8 tasks and runs 2"));
+        assert!(text(0, 500).unwrap().starts_with("a worker takes any number of tasks"));
+    }
 }

@@ -66,7 +66,9 @@ pub fn judge(consumer: ConsumerView<'_>, answers: &[Answer], config: &Config) ->
                 let broker =
                     source.as_ref().and_then(|source| config.source(source)).map_or("", |source| source.kind());
                 issues.extend(
-                    settings.iter().flat_map(|settings| tuning::of_worker(settings, broker, &holdings(answers))),
+                    settings
+                        .iter()
+                        .flat_map(|settings| tuning::of_worker(settings, report.deferred, broker, &holdings(answers))),
                 );
                 issues.extend(wrong_queues(consumer, report));
             }
@@ -80,7 +82,6 @@ pub fn judge(consumer: ConsumerView<'_>, answers: &[Answer], config: &Config) ->
 fn holdings(answers: &[Answer]) -> Report {
     answers.iter().filter_map(|answer| answer.report.as_ref().ok()).fold(Report::default(), |mut all, report| {
         all.held = all.held.saturating_add(report.held);
-        all.deferred = all.deferred.saturating_add(report.deferred);
         all.next_due = all.next_due.max(report.next_due);
         all.ages.extend(&report.ages);
         all
