@@ -3,9 +3,10 @@
 pub mod cluster;
 pub mod consumer;
 pub mod fleet;
-pub mod metrics_api;
 pub mod output;
 pub mod rule_file;
 pub mod server;
 pub mod sources;
 pub mod store;
+pub mod subject;
+pub mod values;

@@ -46,11 +46,10 @@ pub struct Controller {
     rules: Option<Arc<RuleSet>>,
     sources: Arc<Sources>,
     sweeps: mpsc::Receiver<Sweep>,
-    /// The sources that have not been heard in this term, and how long they are waited for.
-    unheard: (HashSet<Name>, Instant),
+    unheard_sources: HashSet<Name>,
+    first_readings_by: Instant,
     watch: Watch,
-    /// How many workloads the watch was last asked for.
-    watched: usize,
+    watched_count: usize,
     /// Where a fence that no rule accounts for is ours to lift, and not another Tidegate's.
     own_namespaces: HashSet<Name>,
     allowed_namespaces: Vec<Name>,
@@ -79,9 +78,10 @@ impl Controller {
             effects: Effects::new(writer, Caller::new(&setup.sources), Some(sources.clone())),
             sources,
             sweeps,
-            unheard: (HashSet::new(), Instant::now()),
+            unheard_sources: HashSet::new(),
+            first_readings_by: Instant::now(),
             watch: setup.cluster.watch(&setup.context.namespaces),
-            watched: 0,
+            watched_count: 0,
             own_namespaces: HashSet::new(),
             allowed_namespaces: setup.context.namespaces.clone(),
             feed: setup.store.watch(setup.context),
@@ -126,7 +126,7 @@ impl Controller {
                 snapshot = self.feed.next() => self.take_rules(snapshot)?,
                 updates = self.watch.next() => self.take_updates(updates),
                 Some(sweep) = self.sweeps.recv() => {
-                    self.unheard.0.remove(&sweep.source);
+                    self.unheard_sources.remove(&sweep.source);
                     self.shared.lock().fleet.record_sweep(sweep, self.clock.now());
                 }
                 finished = self.effects.next() => {
@@ -145,8 +145,8 @@ impl Controller {
         let (state, now) = (&mut *shared.lock(), self.clock.now());
         self.follow_election(state);
         let mut wake_at = now + HOUSEKEEPING_EVERY;
-        let patience = self.unheard.1.saturating_duration_since(Instant::now());
-        if !self.unheard.0.is_empty() && !patience.is_zero() {
+        let patience = self.first_readings_by.saturating_duration_since(Instant::now());
+        if !self.unheard_sources.is_empty() && !patience.is_zero() {
             wake_at = now + patience;
         } else if self.term.is_some() {
             if stopping {
@@ -156,7 +156,7 @@ impl Controller {
             self.effects.start(step.actions, &state.fleet);
             wake_at = wake_at.min(step.wake_at).min(step.ask_at);
         }
-        if state.fleet.workloads().len() != self.watched {
+        if state.fleet.workloads().len() != self.watched_count {
             self.aim_watch(&state.fleet);
         }
         if Instant::now() >= self.next_housekeeping {
@@ -240,14 +240,15 @@ impl Controller {
         // A follower keeps its watches warm, and leaves the brokers alone.
         let probes = if self.term.is_some() { fleet.probes() } else { Default::default() };
         if is_first {
-            self.unheard = (probes.keys().cloned().collect(), Instant::now() + FIRST_READINGS_WITHIN);
+            self.unheard_sources = probes.keys().cloned().collect();
+            self.first_readings_by = Instant::now() + FIRST_READINGS_WITHIN;
         }
         self.sources.set_probes(probes);
         self.aim_watch(fleet);
     }
 
     fn aim_watch(&mut self, fleet: &Fleet) {
-        self.watched = fleet.workloads().len();
+        self.watched_count = fleet.workloads().len();
         self.watch.want(fleet.workloads().map(|(id, needs_usage)| (id.clone(), needs_usage)));
     }
 

@@ -5,8 +5,10 @@ mod clock;
 mod commands;
 mod controller;
 mod effects;
+mod figures;
 mod logging;
 mod rule_report;
+mod signals;
 mod survey;
 mod terminal;
 

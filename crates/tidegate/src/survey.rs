@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::bail;
 use tidegate_cluster::{Cluster, Leadership, Update};
-use tidegate_core::{Fleet, Name, RuleSet, Time};
+use tidegate_core::{Fleet, Name, RuleSet};
 use tidegate_store::Snapshot;
 use tidegate_workers::Caller;
 
@@ -18,7 +18,7 @@ const CLUSTER_ANSWERS_WITHIN: Duration = Duration::from_secs(10);
 const LISTED_WITHIN: Duration = Duration::from_secs(60);
 
 /// Decides once on what sources, cluster and workers say now. `setup` must be for [`tidegate_core::Run::Plan`].
-pub async fn survey(setup: &Setup, rules: &Snapshot) -> anyhow::Result<(Fleet, Time)> {
+pub async fn survey(setup: &Setup, rules: &Snapshot) -> anyhow::Result<Fleet> {
     let mut fleet = Fleet::new(setup.settings.clone());
     fleet.set_rules(RuleSet::clone(&rules.rules));
     let (sweeps, updates) = tokio::join!(
@@ -36,15 +36,17 @@ pub async fn survey(setup: &Setup, rules: &Snapshot) -> anyhow::Result<(Fleet, T
         asking.next().await?.record(&mut fleet, now);
     }
     fleet.decide(now);
-    Ok((fleet, now))
+    Ok(fleet)
 }
 
 pub async fn reach(cluster: &Cluster) -> anyhow::Result<()> {
     let client = cluster.client();
-    let answer = tokio::time::timeout(CLUSTER_ANSWERS_WITHIN, client.apiserver_version()).await;
-    let failure = "cannot reach the cluster; check that `kubectl version` works with the same kubeconfig";
-    answer.context(failure)?.map_err(|error| anyhow::anyhow!("{failure}: {error}"))?;
-    Ok(())
+    let cause = match tokio::time::timeout(CLUSTER_ANSWERS_WITHIN, client.apiserver_version()).await {
+        Ok(Ok(_)) => return Ok(()),
+        Ok(Err(error)) => anyhow::Error::from(error).root_cause().to_string(),
+        Err(_) => format!("no answer within {} s", CLUSTER_ANSWERS_WITHIN.as_secs()),
+    };
+    bail!("cannot reach the cluster: {cause}; check that `kubectl version` works with the same kubeconfig and context")
 }
 
 /// Watches until every workload has been reported.

@@ -3,11 +3,13 @@ use std::path::PathBuf;
 use tidegate_cluster::{Access, Cluster};
 use tidegate_core::Name;
 
+use super::values;
+
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterArgs {
     /// The namespace of consumers that name none [default: the kubeconfig's, or the pod's own]
-    #[arg(short, long, env = "TIDEGATE_NAMESPACE", value_parser = parse_namespace)]
+    #[arg(short, long, env = "TIDEGATE_NAMESPACE", value_parser = values::kubernetes_name)]
     pub namespace: Option<Name>,
     /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, env = "TIDEGATE_KUBECONFIG", value_name = "FILE")]
@@ -33,8 +35,4 @@ impl ClusterArgs {
     fn access(&self) -> Access {
         Access { kubeconfig: self.kubeconfig.clone(), context: self.context.clone(), namespace: self.namespace.clone() }
     }
-}
-
-fn parse_namespace(text: &str) -> Result<Name, tidegate_cluster::TargetError> {
-    tidegate_cluster::check_name(text).map(|()| text.into())
 }

@@ -1,3 +1,4 @@
+use std::fmt;
 use std::str::FromStr;
 
 use tidegate_core::rule::{Context, Target};
@@ -10,8 +11,8 @@ use super::cluster::ClusterArgs;
 /// A consumer as it is typed: `NAME` or `NAMESPACE/NAME`.
 #[derive(Clone, Debug)]
 pub struct ConsumerName {
-    namespace: Option<Name>,
-    name: Name,
+    pub namespace: Option<Name>,
+    pub name: Name,
 }
 
 impl FromStr for ConsumerName {
@@ -26,6 +27,15 @@ impl FromStr for ConsumerName {
             namespace: namespace.map(|it| it.to_ascii_lowercase().into()),
             name: name.to_ascii_lowercase().into(),
         })
+    }
+}
+
+impl fmt::Display for ConsumerName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{namespace}/{}", self.name),
+            None => f.write_str(&self.name),
+        }
     }
 }
 

@@ -1,25 +1,25 @@
 use tidegate_cluster::Cluster;
 use tidegate_core::rule::{Context, Rounding};
-use tidegate_core::{Run, Settings};
+use tidegate_core::{Name, Run, Settings};
 use tidegate_sources::Config;
 use tidegate_store::Store;
 
 use super::cluster::ClusterArgs;
-use super::sources::SourceArgs;
+use super::sources::{SourceArgs, rule_context};
 use super::store::StoreArgs;
 
 /// All that it takes to decide: rules, sources and a cluster.
 #[derive(clap::Args, Clone)]
 pub struct FleetArgs {
     #[command(flatten)]
-    store: StoreArgs,
+    pub store: StoreArgs,
     /// How a part of a pod is rounded, in rules that do not say; down matches a script that divides whole numbers
     #[arg(long, env = "TIDEGATE_ROUNDING", value_enum, ignore_case = true, default_value_t, help_heading = "Rules")]
     rounding: RoundingArg,
     #[command(flatten)]
-    sources: SourceArgs,
+    pub sources: SourceArgs,
     #[command(flatten)]
-    cluster: ClusterArgs,
+    pub cluster: ClusterArgs,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Default)]
@@ -43,20 +43,16 @@ impl FleetArgs {
     pub async fn setup(&self, run: Run) -> anyhow::Result<Setup> {
         let (store, sources) = (self.store.store()?, self.sources.load()?);
         let cluster = self.cluster.connect().await?;
+        let settings = self.settings(&sources, cluster.namespace().clone(), run);
+        let context = rule_context(&sources, cluster.namespace().clone());
+        Ok(Setup { store, sources, cluster, context, settings })
+    }
+
+    pub fn settings(&self, sources: &Config, default_namespace: Name, run: Run) -> Settings {
         let rounding = match self.rounding {
             RoundingArg::Up => Rounding::Up,
             RoundingArg::Down => Rounding::Down,
         };
-        let settings = Settings { rounding, run, ..Settings::new(cluster.namespace().clone(), sources.catalog()) };
-        let context = Context {
-            default_namespace: settings.namespace.clone(),
-            namespaces: sources.namespaces().unwrap_or_default().to_vec(),
-            catalog: Some(settings.sources.clone()),
-        };
-        Ok(Setup { store, sources, cluster, context, settings })
-    }
-
-    pub fn cluster(&self) -> &ClusterArgs {
-        &self.cluster
+        Settings { rounding, run, ..Settings::new(default_namespace, sources.catalog()) }
     }
 }

@@ -4,13 +4,14 @@ use tidegate_core::rule::Context;
 use tidegate_formats::draft::Draft;
 
 use super::cluster::ClusterArgs;
-use super::sources::SourceArgs;
+use super::sources::{SourceArgs, rule_context};
+use super::values;
 
 /// A rule file, and what to check it against.
 #[derive(clap::Args)]
 pub struct RuleFileArgs {
     /// The rule file: YAML, JSON or CSV; - is standard input
-    #[arg(short, long, env = "TIDEGATE_FILE", value_name = "FILE")]
+    #[arg(short, long, env = "TIDEGATE_FILE", value_name = "FILE", value_parser = values::file())]
     file: PathBuf,
     #[command(flatten)]
     sources: SourceArgs,
@@ -25,11 +26,8 @@ impl RuleFileArgs {
 
     /// The sources that rules name are checked only if some are given. None is contacted.
     pub fn context(&self) -> anyhow::Result<Context> {
-        let config = self.sources.load()?;
-        Ok(Context {
-            default_namespace: self.cluster.default_namespace(),
-            namespaces: config.namespaces().unwrap_or_default().to_vec(),
-            catalog: Some(config.catalog()).filter(|catalog| !catalog.0.is_empty()),
-        })
+        let mut context = rule_context(&self.sources.load()?, self.cluster.default_namespace());
+        context.catalog.take_if(|catalog| catalog.0.is_empty());
+        Ok(context)
     }
 }

@@ -1,7 +1,12 @@
 //! How commands find a running controller, and name a consumer to it.
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail};
+use tidegate_core::Name;
+use tidegate_web::model::Consumer;
 use tidegate_web::{Client, ClientError};
+
+use super::consumer::ConsumerName;
+use super::values;
 
 #[derive(clap::Args)]
 pub struct ServerArgs {
@@ -10,8 +15,8 @@ pub struct ServerArgs {
     #[arg(default_value = "http://127.0.0.1:8640")]
     server: String,
     /// Look only in this namespace [default: all]
-    #[arg(short, long, env = "TIDEGATE_NAMESPACE")]
-    pub namespace: Option<String>,
+    #[arg(short, long, env = "TIDEGATE_NAMESPACE", value_parser = values::kubernetes_name)]
+    pub namespace: Option<Name>,
 }
 
 impl ServerArgs {
@@ -26,11 +31,33 @@ impl ServerArgs {
         })
     }
 
-    /// Splits `NAME` or `NAMESPACE/NAME`.
-    pub fn locate<'a>(&'a self, consumer: &'a str) -> (Option<&'a str>, &'a str) {
-        match consumer.split_once('/') {
-            Some((namespace, name)) => (Some(namespace), name),
-            None => (self.namespace.as_deref(), consumer),
+    /// The namespace to look in, if only one, and the name to look for.
+    pub fn locate<'a>(&'a self, given: &'a ConsumerName) -> (Option<&'a str>, &'a str) {
+        (given.namespace.as_deref().or(self.namespace.as_deref()), &given.name)
+    }
+
+    /// The one consumer that `given` means.
+    pub async fn find(&self, given: &ConsumerName) -> anyhow::Result<Consumer> {
+        let (namespace, name) = self.locate(given);
+        let filter = [("namespace", namespace), ("name", Some(name))];
+        let named = self.ask(async |api| api.consumers(&filter).await).await?.consumers;
+        let full_name = |consumer: &Consumer| format!("{}/{}", consumer.namespace, consumer.name);
+        match <[_; 1]>::try_from(named) {
+            Ok([only]) => Ok(only),
+            Err(none) if none.is_empty() => {
+                let all = self.ask(async |api| api.consumers(&[]).await).await?.consumers;
+                let likeness = all.iter().map(|consumer| (strsim::jaro_winkler(&consumer.name, name), consumer));
+                let nearest = likeness.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
+                let place = namespace.map(|namespace| format!(" in the namespace {namespace}")).unwrap_or_default();
+                match nearest {
+                    Some((_, near)) => bail!("there is no consumer {name}{place}; did you mean {}?", full_name(near)),
+                    None => bail!("there is no consumer {name}{place}; `tidegate status` lists them"),
+                }
+            }
+            Err(several) => {
+                let choices: Vec<_> = several.iter().map(full_name).collect();
+                bail!("several namespaces have a consumer {name}; say which: {}", choices.join(", "))
+            }
         }
     }
 }

@@ -1,6 +1,10 @@
 use std::path::PathBuf;
 
+use tidegate_core::Name;
+use tidegate_core::rule::Context;
 use tidegate_sources::{Config, ConfigError};
+
+use super::values;
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Sources")]
@@ -15,7 +19,7 @@ pub struct SourceArgs {
     #[arg(long, env = "TIDEGATE_SOURCE", hide_env_values = true, value_name = "[NAME=]URL", verbatim_doc_comment)]
     source: Vec<String>,
     /// A YAML file of sources with their secret files, certificates and queries, and of the allowed namespaces
-    #[arg(long, env = "TIDEGATE_CONFIG", value_name = "FILE")]
+    #[arg(long, env = "TIDEGATE_CONFIG", value_name = "FILE", value_parser = values::file())]
     config: Option<PathBuf>,
 }
 
@@ -25,4 +29,10 @@ impl SourceArgs {
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         Config::load(self.config.as_deref(), environment, &self.source)
     }
+}
+
+/// What rules have to fit: the operator's sources and namespaces.
+pub fn rule_context(config: &Config, default_namespace: Name) -> Context {
+    let namespaces = config.namespaces().unwrap_or_default().to_vec();
+    Context { default_namespace, namespaces, catalog: Some(config.catalog()) }
 }

@@ -2,6 +2,8 @@ use std::path::PathBuf;
 
 use tidegate_store::{Address, Store};
 
+use super::values;
+
 const DEFAULT_DATABASE: &str = "sqlite:tidegate.db";
 
 /// Where rules come from.
@@ -19,7 +21,8 @@ pub struct StoreArgs {
     #[arg(long, env = "TIDEGATE_RULES_TABLE", value_name = "TABLE")]
     rules_table: Option<String>,
     /// Read rules from a YAML, JSON or CSV file, in place of a database
-    #[arg(long, env = "TIDEGATE_RULES", value_name = "FILE", conflicts_with_all = ["db", "rules_table"])]
+    #[arg(long, env = "TIDEGATE_RULES", value_name = "FILE", value_parser = values::file())]
+    #[arg(conflicts_with_all = ["db", "rules_table"])]
     rules: Option<PathBuf>,
 }
 

@@ -5,6 +5,7 @@ use tidegate_store::Apply;
 use crate::args::output::OutputArgs;
 use crate::args::rule_file::RuleFileArgs;
 use crate::args::store::StoreArgs;
+use crate::args::values;
 use crate::rule_report;
 
 #[derive(clap::Args)]
@@ -13,10 +14,10 @@ use crate::rule_report;
   tidegate apply -f rules.yaml --prune --dry-run --db postgres://tidegate@db/ops")]
 pub struct Args {
     /// Also delete the stored consumers and budgets that the file does not list
-    #[arg(long, env = "TIDEGATE_PRUNE")]
+    #[arg(long, env = "TIDEGATE_PRUNE", value_parser = values::switch())]
     prune: bool,
     /// Print the difference, and store nothing
-    #[arg(long, env = "TIDEGATE_DRY_RUN")]
+    #[arg(long, env = "TIDEGATE_DRY_RUN", value_parser = values::switch())]
     dry_run: bool,
     #[command(flatten)]
     output: OutputArgs,

@@ -12,16 +12,15 @@ mod workers;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use tidegate_core::fleet::{Fleet, Run, Settings};
-use tidegate_core::rule::Context;
+use tidegate_core::fleet::{Fleet, Run};
 use tidegate_core::{Name, RuleSet, Time};
 use tidegate_sources::Config;
 
 use self::findings::{Findings, Issue, Severity};
-use crate::args::cluster::ClusterArgs;
+use crate::args::fleet::FleetArgs;
 use crate::args::output::{Output, OutputArgs};
-use crate::args::sources::SourceArgs;
-use crate::args::store::StoreArgs;
+use crate::args::sources::rule_context;
+use crate::args::values;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -32,23 +31,20 @@ pub struct Args {
     #[command(flatten)]
     output: OutputArgs,
     /// Also check the permissions that `run --leader-elect` needs
-    #[arg(long, env = "TIDEGATE_LEADER_ELECT", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "TIDEGATE_LEADER_ELECT", value_parser = values::switch())]
     leader_elect: bool,
     /// The name of the Lease
     #[arg(long, env = "TIDEGATE_LEASE", default_value = "tidegate", value_name = "NAME")]
-    lease: String,
+    #[arg(value_parser = values::kubernetes_name)]
+    lease: Name,
     #[command(flatten)]
-    sources: SourceArgs,
-    #[command(flatten)]
-    store: StoreArgs,
-    #[command(flatten)]
-    cluster: ClusterArgs,
+    fleet: FleetArgs,
 }
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let mut findings = Findings::default();
-        match self.sources.load() {
+        match self.fleet.sources.load() {
             Ok(config) => self.examine(&config, &mut findings).await,
             Err(error) => {
                 let text = format!("{:#}", anyhow::Error::from(error));
@@ -66,15 +62,15 @@ impl Args {
     async fn examine(&self, config: &Config, findings: &mut Findings) {
         // All of it counts as one moment, so that no reading goes stale while workers are asked.
         let now = Time::from(jiff::Timestamp::now());
-        let namespace = self.cluster.default_namespace();
+        let namespace = self.fleet.cluster.default_namespace();
         let allowed = config.namespaces().unwrap_or_default();
-        let mut fleet = Fleet::new(Settings { run: Run::Plan, ..Settings::new(namespace.clone(), config.catalog()) });
+        let mut fleet = Fleet::new(self.fleet.settings(config, namespace.clone(), Run::Plan));
         fleet.set_rules(self.rules(config, namespace, findings).await);
         findings.checked.consumers = fleet.consumers().len();
 
         let read = sources::read(config, &mut fleet, now, findings).await;
         let lease = self.leader_elect.then_some(&*self.lease);
-        let templates = cluster::visit(&self.cluster, allowed, lease, &mut fleet, now, findings).await;
+        let templates = cluster::visit(&self.fleet.cluster, allowed, lease, &mut fleet, now, findings).await;
         if let Err(error) = &templates {
             let fix = "check that kubectl works from here, and --kubeconfig and --context";
             findings.add("cluster", Issue::explained(Severity::Error, "cluster_down", &format!("{error:#}"), fix));
@@ -97,9 +93,8 @@ impl Args {
     }
 
     async fn rules(&self, config: &Config, default_namespace: Name, findings: &mut Findings) -> RuleSet {
-        let namespaces = config.namespaces().unwrap_or_default().to_vec();
-        let context = Context { default_namespace, namespaces, catalog: Some(config.catalog()) };
-        let loaded = async { anyhow::Ok(self.store.store()?.load(&context).await?) }.await;
+        let context = rule_context(config, default_namespace);
+        let loaded = async { anyhow::Ok(self.fleet.store.store()?.load(&context).await?) }.await;
         let snapshot = match loaded {
             Ok(snapshot) => snapshot,
             Err(error) => {

@@ -1,19 +1,19 @@
 use std::io;
 use std::process::ExitCode;
 
-use anyhow::bail;
 use tidegate_web::model::{Consumer, ConsumerDetail, Pod, Queue};
 
-use super::status::{section, work};
+use crate::args::consumer::ConsumerName;
 use crate::args::output::{Output, OutputArgs};
 use crate::args::server::ServerArgs;
+use crate::figures::{pods, work};
 use crate::terminal;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  tidegate explain mailer\n  tidegate explain search/indexer -o json")]
 pub struct Args {
     /// The consumer, as NAME or NAMESPACE/NAME
-    name: String,
+    name: ConsumerName,
     #[command(flatten)]
     server: ServerArgs,
     #[command(flatten)]
@@ -22,7 +22,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let found = find(&self.server, &self.name).await?;
+        let found = self.server.find(&self.name).await?;
         let detail = self.server.ask(async |api| api.consumer(&found.namespace, &found.name).await).await?;
         match self.output.output {
             Output::Text => print(&detail)?,
@@ -32,42 +32,22 @@ impl Args {
     }
 }
 
-/// The one consumer that `given` means.
-pub(super) async fn find(server: &ServerArgs, given: &str) -> anyhow::Result<Consumer> {
-    let (namespace, name) = server.locate(given);
-    let filter = [("namespace", namespace), ("name", Some(name))];
-    let named = server.ask(async |api| api.consumers(&filter).await).await?.consumers;
-    let full_name = |consumer: &Consumer| format!("{}/{}", consumer.namespace, consumer.name);
-    match <[_; 1]>::try_from(named) {
-        Ok([only]) => Ok(only),
-        Err(none) if none.is_empty() => {
-            let all = server.ask(async |api| api.consumers(&[]).await).await?.consumers;
-            let likeness = all.iter().map(|consumer| (strsim::jaro_winkler(&consumer.name, name), consumer));
-            let nearest = likeness.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
-            let place = namespace.map(|namespace| format!(" in the namespace {namespace}")).unwrap_or_default();
-            match nearest {
-                Some((_, near)) => bail!("there is no consumer {name}{place}; did you mean {}?", full_name(near)),
-                None => bail!("there is no consumer {name}{place}; `tidegate status` lists them"),
-            }
-        }
-        Err(several) => {
-            let choices: Vec<_> = several.iter().map(full_name).collect();
-            bail!("several namespaces have a consumer {name}; say which: {}", choices.join(", "))
-        }
-    }
-}
-
 fn print(detail: &ConsumerDetail) -> io::Result<()> {
     let ConsumerDetail { consumer, target, .. } = detail;
-    let Consumer { namespace, name, current, desired, min, max, .. } = consumer;
+    let Consumer { namespace, name, min, max, .. } = consumer;
     terminal::print(&format!("{namespace}/{name} ({} {}, mode {})", target.kind, target.name, detail.mode))?;
-    terminal::print(&format!("Work {}, pods {current}, wanted {desired}, min {min}, max {max}", work(consumer)))?;
+    let [current, desired] = [consumer.current, consumer.desired].map(|count| pods(count, consumer.visible));
+    let work = work(consumer.work, consumer.known);
+    terminal::print(&format!("Work {work}, pods {current}, wanted {desired}, min {min}, max {max}"))?;
     if detail.stale {
         terminal::print(&format!("! Tidegate is starting or has stalled; its last pass was at {:.0}", detail.time))?;
     }
-    section(&["STAGE", "PODS", "WHY"], stage_rows(detail).into_iter())?;
-    section(&["QUEUE", "SOURCE", "WAITING", "IN FLIGHT", "DUE LATER"], detail.queues.iter().map(queue_row))?;
-    section(&["POD", "STATE", "TASKS", "FENCED SINCE"], detail.pods.iter().map(pod_row))
+    terminal::print_section(&["STAGE", "PODS", "WHY"], stage_rows(detail).into_iter())?;
+    terminal::print_section(
+        &["QUEUE", "SOURCE", "WAITING", "IN FLIGHT", "DUE LATER"],
+        detail.queues.iter().map(queue_row),
+    )?;
+    terminal::print_section(&["POD", "STATE", "TASKS", "FENCED SINCE"], detail.pods.iter().map(pod_row))
 }
 
 /// A row for each stage, and one more for each further reason that it gave.
@@ -77,7 +57,11 @@ fn stage_rows(detail: &ConsumerDetail) -> Vec<Vec<String>> {
         let reasons = detail.consumer.reasons.iter().filter(|reason| reason.stage == stage.name);
         let mut texts = reasons
             .map(|reason| format!("{}{} [{}]", if reason.trouble { "! " } else { "" }, reason.text, reason.code));
-        rows.push(vec![stage.name.clone(), stage.pods.to_string(), texts.next().unwrap_or_default()]);
+        rows.push(vec![
+            stage.name.clone(),
+            pods(stage.pods, detail.consumer.visible),
+            texts.next().unwrap_or_default(),
+        ]);
         rows.extend(texts.map(|text| vec![String::new(), String::new(), text]));
     }
     rows

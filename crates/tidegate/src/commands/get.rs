@@ -56,12 +56,9 @@ impl Args {
             Output::Text => {
                 let header = ["NAMESPACE", "NAME", "MIN", "MAX", "SCALES ON", "WORKERS", "MODE"];
                 terminal::print_table(&header, rules.consumers.iter().map(|rule| row(rule, &context)))?;
-                if !rules.budgets.is_empty() {
-                    terminal::print("")?;
-                    let rows =
-                        rules.budgets.iter().map(|budget| vec![budget.name.to_string(), budget.limit.to_string()]);
-                    terminal::print_table(&["BUDGET", "LIMIT"], rows)?;
-                }
+                let budgets =
+                    rules.budgets.iter().map(|budget| vec![budget.name.to_string(), budget.limit.to_string()]);
+                terminal::print_section(&["BUDGET", "LIMIT"], budgets)?;
             }
         }
         Ok(if rule_report::problems(&problems) { ExitCode::FAILURE } else { ExitCode::SUCCESS })

@@ -2,6 +2,7 @@ use std::process::ExitCode;
 
 use tidegate_web::model::Change;
 
+use crate::args::consumer::ConsumerName;
 use crate::args::output::{Output, OutputArgs};
 use crate::args::server::ServerArgs;
 use crate::terminal;
@@ -10,7 +11,7 @@ use crate::terminal;
 #[command(after_help = "Examples:\n  tidegate history\n  tidegate history mailer --limit 200")]
 pub struct Args {
     /// Only this consumer, as NAME or NAMESPACE/NAME
-    name: Option<String>,
+    name: Option<ConsumerName>,
     /// Show at most this many changes, newest first
     #[arg(long, env = "TIDEGATE_LIMIT", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
@@ -22,7 +23,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let (namespace, name) = match self.name.as_deref().map(|given| self.server.locate(given)) {
+        let (namespace, name) = match self.name.as_ref().map(|given| self.server.locate(given)) {
             Some((namespace, name)) => (namespace, Some(name)),
             None => (self.server.namespace.as_deref(), None),
         };
@@ -31,7 +32,7 @@ impl Args {
         let history = self.server.ask(async |api| api.history(&filter).await).await?;
         // A deleted consumer may have a history, but a misspelt one must not pass for a quiet one.
         if let (Some(given), []) = (&self.name, history.changes.as_slice()) {
-            super::explain::find(&self.server, given).await?;
+            self.server.find(given).await?;
         }
         match self.output.output {
             Output::Json => terminal::print_json(&history)?,

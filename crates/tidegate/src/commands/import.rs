@@ -9,6 +9,7 @@ use tidegate_formats::document::{self, Node};
 use tidegate_formats::{print, text};
 
 use crate::args::cluster::ClusterArgs;
+use crate::args::values;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -23,7 +24,7 @@ Examples:
 )]
 pub struct Args {
     /// Manifests in YAML or JSON; repeat it for several files; - is standard input [default: the cluster's]
-    #[arg(short, long, env = "TIDEGATE_FILE", value_name = "FILE", num_args = 1..)]
+    #[arg(short, long, env = "TIDEGATE_FILE", value_name = "FILE", num_args = 1.., value_parser = values::file())]
     file: Vec<PathBuf>,
     /// The form of the rule file
     #[arg(short, long, env = "TIDEGATE_OUTPUT", value_enum, ignore_case = true, default_value_t)]

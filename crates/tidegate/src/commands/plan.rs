@@ -6,7 +6,7 @@ use tidegate_core::fleet::ConsumerView;
 
 use crate::args::fleet::FleetArgs;
 use crate::args::output::{Output, OutputArgs};
-use crate::{survey, terminal};
+use crate::{figures, survey, terminal};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tidegate plan --rules rules.yaml --source amqp://user:password@rabbitmq:5672//")]
@@ -48,7 +48,7 @@ impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let setup = self.fleet.setup(Run::Plan).await?;
         let rules = setup.store.load(&setup.context).await?;
-        let (fleet, _) = survey::survey(&setup, &rules).await?;
+        let fleet = survey::survey(&setup, &rules).await?;
         match self.output.output {
             Output::Text => {
                 if fleet.consumers().len() > 0 {
@@ -76,13 +76,12 @@ impl Args {
 }
 
 fn row(view: ConsumerView<'_>) -> Vec<String> {
-    let count = |pods: u32| if view.visible { pods.to_string() } else { "-".to_owned() };
     let (id, decision) = (view.id, view.decision);
     vec![
         id.namespace.to_string(),
         id.name.to_string(),
-        count(decision.current),
-        count(decision.desired),
+        figures::pods(decision.current, view.visible),
+        figures::pods(decision.desired, view.visible),
         decision.sentence(),
     ]
 }

@@ -4,11 +4,10 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use tidegate_sources::{Config, Settings};
 use tidegate_workers::{Coverage, Recorder, Row};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
 use crate::args::sources::SourceArgs;
-use crate::terminal;
+use crate::{signals, terminal};
 
 const TURN_EVENTS_ON: &str = "Workers send task events when started with -E, or after `celery control enable_events`.";
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -37,15 +36,14 @@ impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let config = self.sources.load()?;
         let source = choose(&config, self.broker.as_deref())?;
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let stop = signals::stop_token()?;
         let mut recorder = Recorder::start(source).await?;
         terminal::print("arrival,duration,queue")?;
         terminal::remark(&format!("Recording task events from {}. Ctrl-C stops.", source.redacted_url()));
         tokio::select! {
             outcome = record(&mut recorder) => outcome?,
             () = sleep(self.length.unwrap_or(Duration::MAX)) => {}
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            () = stop.cancelled() => {}
         }
         print(&recorder.finish())?;
         sum_up(recorder.coverage())

@@ -1,25 +1,20 @@
-use std::collections::{BTreeMap, BTreeSet};
-use std::process::ExitCode;
-use std::time::Duration;
+mod handover;
 
-use tidegate_cluster::{Leadership, Update, Watch};
-use tidegate_core::action::{Change, Outcome, Write};
+use std::process::ExitCode;
+
+use anyhow::bail;
+use reqwest::StatusCode;
+use tidegate_cluster::{ApiError, Cluster, TargetError};
 use tidegate_core::rule::{Context, Mode};
-use tidegate_core::workload::{Pod, Workload, WorkloadId};
+use tidegate_core::workload::WorkloadId;
 use tidegate_core::{Fleet, Name, RuleSet, Run};
 use tidegate_store::Snapshot;
-use tidegate_workers::Caller;
-use tokio::time::{sleep, timeout};
 
+use self::handover::{Fate, Floors, hand_over};
 use crate::args::consumer::ConsumerName;
 use crate::args::fleet::{FleetArgs, Setup};
-use crate::clock::Clock;
-use crate::effects::{self, Effects};
+use crate::args::values;
 use crate::{survey, terminal};
-
-const UNFENCED_WITHIN: Duration = Duration::from_secs(30);
-const WOKEN_WITHIN: Duration = Duration::from_secs(30);
-const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("which").required(true))]
@@ -33,13 +28,13 @@ pub struct Args {
     #[arg(group = "which")]
     name: Option<ConsumerName>,
     /// Every consumer, and every workload that still carries an annotation of Tidegate's
-    #[arg(long, env = "TIDEGATE_ALL", group = "which")]
+    #[arg(long, env = "TIDEGATE_ALL", group = "which", value_parser = values::switch())]
     all: bool,
-    /// Raise what has fewer pods than this, since nothing else will wake it
-    #[arg(long, env = "TIDEGATE_AT_LEAST", value_name = "PODS", default_value_t = 0)]
+    /// Raise what has fewer pods than this, since nothing else will wake it; but never above its max
+    #[arg(long, env = "TIDEGATE_AT_LEAST", value_name = "PODS", default_value_t = 0, value_parser = values::pods())]
     at_least: u32,
     /// First stop the controller: scale the Deployment of this name to zero, and take the Lease of this name from it
-    #[arg(long, env = "TIDEGATE_STOP", value_name = "NAME")]
+    #[arg(long, env = "TIDEGATE_STOP", value_name = "NAME", value_parser = values::kubernetes_name)]
     stop: Option<Name>,
     #[command(flatten)]
     fleet: FleetArgs,
@@ -47,6 +42,10 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
+        // TIDEGATE_ALL=false satisfies clap's group.
+        if self.name.is_none() && !self.all {
+            return Err(terminal::wrong_usage("name a consumer, or give --all"));
+        }
         let setup = self.fleet.setup(Run::Live).await?;
         survey::reach(&setup.cluster).await?;
         let Some(controller) = &self.stop else { return self.release(&setup).await };
@@ -57,140 +56,68 @@ impl Args {
     }
 
     async fn release(&self, setup: &Setup) -> anyhow::Result<ExitCode> {
-        let (ours, only_observed) = self.workloads(setup).await?;
-        let mut release = Release::new(setup, &ours);
-        timeout(UNFENCED_WITHIN, release.lift_fences()).await.unwrap_or(Ok(()))?;
-        let still_fenced: BTreeSet<_> = release.fleet.workloads().map(|(id, _)| id.clone()).collect();
-        let _ = timeout(WOKEN_WITHIN, release.wake(self.at_least, &only_observed)).await;
-
-        let mut failed = false;
-        for id in &ours {
-            let outcome = match release.seen.get(id) {
-                None => Err("the cluster did not show it in time".to_owned()),
-                // With --all, a rule whose workload is gone leaves nothing to release.
-                Some(Err(cause)) if self.all => Ok(format!("skipped {id}: {cause}")),
-                Some(Err(cause)) => Err(cause.to_string()),
-                Some(Ok((_, pods))) if still_fenced.contains(id) => Err(why_still_fenced(pods, &release.last_failure)),
-                Some(Ok((workload, _))) if workload.replicas < self.at_least && !only_observed.contains(id) => {
-                    Err(format!("it is still at {} pods: {}", workload.replicas, release.last_failure))
+        let (mut lines, mut failed) = (Vec::new(), false);
+        for (id, fate) in hand_over(setup, self.floors(setup).await?).await? {
+            match self.conclude(&setup.cluster, &id, fate).await {
+                Ok(line) => lines.push(line),
+                Err(cause) => {
+                    terminal::remark(&format!("error: cannot release {id}: {cause}"));
+                    failed = true;
                 }
-                Some(Ok((workload, pods))) => match setup.cluster.clear_marks(id, pods).await {
-                    Ok(()) => Ok(format!("released {id}, with replicas at {}", workload.replicas)),
-                    Err(error) => Err(error.to_string()),
-                },
-            };
-            failed |= outcome.is_err();
-            match outcome {
-                Ok(done) => terminal::print(&done)?,
-                Err(cause) => terminal::remark(&format!("error: cannot release {id}: {cause}")),
             }
         }
-        if ours.is_empty() {
-            terminal::print("nothing to release")?;
+        if lines.is_empty() && !failed {
+            lines.push("nothing to release".to_owned());
         }
-        release.effects.writer().flush().await;
+        // Only now, so that a reader who leaves early does not end the work half done.
+        lines.iter().try_for_each(|line| terminal::print(line))?;
         Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 
-    /// The workloads to release, and those among them that Tidegate never scaled.
-    async fn workloads(&self, setup: &Setup) -> anyhow::Result<(BTreeSet<WorkloadId>, BTreeSet<WorkloadId>)> {
+    async fn conclude(&self, cluster: &Cluster, id: &WorkloadId, fate: Fate) -> anyhow::Result<String> {
+        match fate {
+            Fate::Free { replicas, pods } => {
+                cluster.clear_marks(id, &pods).await?;
+                Ok(format!("released {id}, with replicas at {replicas}"))
+            }
+            Fate::Unseen(cause) if self.all && is_gone_or_forbidden(cluster, id).await => {
+                Ok(format!("skipped {id}: {cause}"))
+            }
+            Fate::Unseen(cause) => bail!("{cause}"),
+            Fate::Stuck(cause) => bail!(cause),
+        }
+    }
+
+    async fn floors(&self, setup: &Setup) -> anyhow::Result<Floors> {
         // Fences are undone from their records alone, so this must work when the rules or their sources are gone.
         let context = Context { catalog: None, ..setup.context.clone() };
         let rules = setup.store.load(&context).await.unwrap_or_else(|error| {
             terminal::remark(&format!("warning: going on without the rules: {error}"));
             Snapshot::default()
         });
-        if let Some(name) = &self.name {
-            return Ok(([name.workload(&rules, self.fleet.cluster(), &context).0].into(), BTreeSet::new()));
-        }
         let mut fleet = Fleet::new(setup.settings.clone());
         fleet.set_rules(RuleSet::clone(&rules.rules));
-        let mut all = setup.cluster.marked_workloads(&context.namespaces).await?;
-        all.extend(fleet.consumers().map(|consumer| consumer.workload.clone()));
-        let observed = fleet.consumers().filter(|consumer| consumer.rule.mode == Mode::Observe);
-        Ok((all, observed.map(|consumer| consumer.workload.clone()).collect()))
+        let workloads = match &self.name {
+            Some(name) => [name.workload(&rules, &self.fleet.cluster, &context).0].into(),
+            None => {
+                let mut all = setup.cluster.marked_workloads(&context.namespaces).await?;
+                all.extend(fleet.consumers().map(|consumer| consumer.workload.clone()));
+                all
+            }
+        };
+        let floor = |id| match fleet.consumer_of(id).map(|consumer| consumer.rule) {
+            Some(rule) if rule.mode == Mode::Observe => 0,
+            Some(rule) => self.at_least.min(rule.max),
+            None => self.at_least,
+        };
+        Ok(workloads.iter().map(|id| (id.clone(), floor(id))).collect())
     }
 }
 
-fn why_still_fenced(pods: &[Pod], last_failure: &str) -> String {
-    let fenced: Vec<_> = pods.iter().filter(|pod| pod.notes.fence.is_some()).map(|pod| &*pod.name).collect();
-    format!("{last_failure}; run this again, or restart the pods that may still be fenced: {}", fenced.join(", "))
-}
-
-/// A fleet with no rules, which therefore undoes all that it finds, exactly as a controller would.
-struct Release {
-    fleet: Fleet,
-    watch: Watch,
-    effects: Effects,
-    clock: Clock,
-    seen: BTreeMap<WorkloadId, Result<(Workload, Vec<Pod>), Name>>,
-    wanted: BTreeSet<WorkloadId>,
-    last_failure: Name,
-}
-
-impl Release {
-    fn new(setup: &Setup, workloads: &BTreeSet<WorkloadId>) -> Self {
-        let mut fleet = Fleet::new(setup.settings.clone());
-        workloads.iter().for_each(|id| fleet.release(id.clone()));
-        let mut watch = setup.cluster.watch(&setup.context.namespaces);
-        watch.want(workloads.iter().map(|id| (id.clone(), false)));
-        let effects = Effects::new(setup.cluster.writer(Leadership::sole()), Caller::new(&setup.sources), None);
-        let (seen, wanted) = (BTreeMap::new(), workloads.clone());
-        Self { fleet, watch, effects, clock: Clock::start(), seen, wanted, last_failure: "it took too long".into() }
-    }
-
-    async fn lift_fences(&mut self) -> anyhow::Result<()> {
-        loop {
-            let step = self.fleet.decide(self.clock.now());
-            self.effects.start(step.actions, &self.fleet);
-            if self.fleet.workloads().len() == 0 {
-                return Ok(());
-            }
-            tokio::select! {
-                updates = self.watch.next() => self.see(updates),
-                finished = self.effects.next() => {
-                    let finished = finished?;
-                    self.last_failure = finished.failure().unwrap_or(&self.last_failure).clone();
-                    finished.record(&mut self.fleet, self.clock.now());
-                }
-                () = sleep(LOOK_AGAIN_AFTER) => {}
-            }
-        }
-    }
-
-    async fn wake(&mut self, at_least: u32, except: &BTreeSet<WorkloadId>) {
-        loop {
-            let writes = self.seen.iter().filter(|(id, _)| !except.contains(id)).filter_map(|(id, seen)| {
-                let (workload, _) = seen.as_ref().ok().filter(|(workload, _)| workload.replicas < at_least)?;
-                let why = format!("raised to {at_least} by `tidegate release`");
-                let change = Change::Scale { from: workload.replicas, to: at_least, why, order_by: None };
-                Some(Write { workload: id.clone(), version: workload.version.clone(), change })
-            });
-            let writer = self.effects.writer();
-            let outcomes = futures::future::join_all(writes.map(async |write| writer.write(&write).await)).await;
-            if outcomes.is_empty() {
-                return;
-            }
-            for outcome in outcomes {
-                if let Outcome::Failed(cause) = outcome {
-                    self.last_failure = cause;
-                }
-            }
-            sleep(LOOK_AGAIN_AFTER).await;
-            if let Ok(updates) = timeout(LOOK_AGAIN_AFTER, self.watch.next()).await {
-                self.see(updates);
-            }
-        }
-    }
-
-    fn see(&mut self, updates: Vec<Update>) {
-        for update in updates {
-            if let Update::Workload(id, seen) = &update
-                && self.wanted.contains(id)
-            {
-                self.seen.insert(id.clone(), seen.clone());
-            }
-            effects::record_update(update, &mut self.fleet, self.clock.now());
-        }
+/// Such a workload leaves nothing to release. One that only a failed watch hides may still have fenced pods.
+async fn is_gone_or_forbidden(cluster: &Cluster, id: &WorkloadId) -> bool {
+    match cluster.overrides(id).await {
+        Err(TargetError::Api(error)) => matches!(error, ApiError::Refused { status: StatusCode::FORBIDDEN, .. }),
+        answer => answer.is_err(),
     }
 }

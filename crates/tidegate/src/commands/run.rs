@@ -1,18 +1,20 @@
+mod metrics_api;
+
 use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::error::ErrorKind;
 use tidegate_cluster::Candidate;
 use tidegate_core::{Fleet, Name, Run};
-use tidegate_web::Shared;
+use tidegate_web::{Client, Shared};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use self::metrics_api::MetricsApiArgs;
 use crate::args::fleet::FleetArgs;
-use crate::args::metrics_api::MetricsApiArgs;
+use crate::args::values;
 use crate::controller::Controller;
+use crate::{signals, terminal};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -22,9 +24,10 @@ use crate::controller::Controller;
 pub struct Args {
     /// Where to serve the dashboard, JSON API, /metrics, /healthz and /readyz; all read-only, with no login
     #[arg(long, env = "TIDEGATE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8640")]
+    #[arg(value_parser = values::address)]
     listen: SocketAddr,
     /// Decide and report, but change nothing in the cluster or on a worker
-    #[arg(long, env = "TIDEGATE_DRY_RUN", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "TIDEGATE_DRY_RUN", value_parser = values::switch())]
     dry_run: bool,
     #[command(flatten)]
     election: ElectionArgs,
@@ -38,10 +41,11 @@ pub struct Args {
 #[command(next_help_heading = "Failover")]
 struct ElectionArgs {
     /// Act only while holding a Lease, so that several replicas can run
-    #[arg(long, env = "TIDEGATE_LEADER_ELECT", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "TIDEGATE_LEADER_ELECT", value_parser = values::switch())]
     leader_elect: bool,
     /// The Lease's name; give each part of a fleet that is split by namespace its own
-    #[arg(long, env = "TIDEGATE_LEASE", value_name = "NAME", default_value = "tidegate", value_parser = parse_lease)]
+    #[arg(long, env = "TIDEGATE_LEASE", value_name = "NAME", default_value = "tidegate")]
+    #[arg(value_parser = values::kubernetes_name)]
     lease: Name,
     /// What to call this replica [default: the host name]
     #[arg(long, env = "TIDEGATE_IDENTITY", value_name = "NAME")]
@@ -53,13 +57,17 @@ struct ElectionArgs {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
+        if self.election.advertise.as_deref().is_some_and(|url| Client::new(url).is_err()) {
+            let problem = "--advertise must look like http://10.1.2.3:8640, or http://[fd00::1]:8640 for IPv6";
+            return Err(terminal::wrong_usage(problem));
+        }
         let setup = self.fleet.setup(if self.dry_run { Run::Dry } else { Run::Live }).await?;
         if self.election.leader_elect && setup.store.is_sqlite() {
             let problem = "--leader-elect needs rules that all replicas share, and a SQLite file is not shared; \
-                           use --db postgres://…, --db mysql://… or --rules FILE\n";
-            clap::Error::raw(ErrorKind::ArgumentConflict, problem).exit();
+                           use --db postgres://…, --db mysql://… or --rules FILE";
+            return Err(terminal::wrong_usage(problem));
         }
-        let stop = stop_on_signal()?;
+        let stop = signals::stop_token()?;
         let listening = TcpListener::bind(self.listen).await;
         let listener = listening.with_context(|| format!("cannot listen on {}; give another --listen", self.listen))?;
         let address = listener.local_addr()?;
@@ -89,21 +97,4 @@ impl ElectionArgs {
             self.advertise.or_else(|| (!listening.ip().is_unspecified()).then(|| format!("http://{listening}")));
         Candidate { lease: self.lease, identity: identity.trim().into(), address: address.map(Name::from) }
     }
-}
-
-fn parse_lease(text: &str) -> Result<Name, tidegate_cluster::TargetError> {
-    tidegate_cluster::check_name(text).map(|()| text.into())
-}
-
-fn stop_on_signal() -> anyhow::Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let stop = CancellationToken::new();
-    let stopping = stop.clone();
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = terminate.recv() => stopping.cancel(),
-            _ = interrupt.recv() => stopping.cancel(),
-        }
-    });
-    Ok(stop)
 }

@@ -4,15 +4,14 @@ use std::time::Duration;
 use anyhow::bail;
 use serde_json::json;
 use tidegate_core::Time;
-use tidegate_core::rule::{Context, MAX_PODS};
+use tidegate_core::rule::Context;
 use tidegate_core::workload::TemporaryBounds;
 use tidegate_formats::scalar;
 use tidegate_store::{Error, Setting};
 
-use crate::args::cluster::ClusterArgs;
-use crate::args::consumer::ConsumerName;
 use crate::args::output::{Output, OutputArgs};
-use crate::args::store::StoreArgs;
+use crate::args::subject::SubjectArgs;
+use crate::args::values;
 use crate::{rule_report, terminal};
 
 const LONGEST_OVERRIDE: Duration = Duration::from_secs(366 * 24 * 3600);
@@ -25,13 +24,11 @@ const LONGEST_OVERRIDE: Duration = Duration::from_secs(366 * 24 * 3600);
   tidegate set mailer --for 0s              ends that early")]
 #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
 pub struct Args {
-    /// The consumer, as NAME or NAMESPACE/NAME
-    name: ConsumerName,
     /// The fewest pods to run
-    #[arg(long, env = "TIDEGATE_MIN", group = "change", value_name = "PODS", value_parser = pods())]
+    #[arg(long, env = "TIDEGATE_MIN", group = "change", value_name = "PODS", value_parser = values::pods())]
     min: Option<u32>,
     /// The most pods to run
-    #[arg(long, env = "TIDEGATE_MAX", group = "change", value_name = "PODS", value_parser = pods())]
+    #[arg(long, env = "TIDEGATE_MAX", group = "change", value_name = "PODS", value_parser = values::pods())]
     max: Option<u32>,
     /// Override --min and --max for this long. That is kept on the workload, so it works with any kind of rule store
     #[arg(long = "for", env = "TIDEGATE_FOR", group = "change", value_name = "DURATION", value_parser = scalar::duration)]
@@ -61,32 +58,26 @@ pub struct Args {
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
-    store: StoreArgs,
-    #[command(flatten)]
-    cluster: ClusterArgs,
-}
-
-fn pods() -> clap::builder::RangedI64ValueParser<u32> {
-    clap::value_parser!(u32).range(0..=i64::from(MAX_PODS))
+    subject: SubjectArgs,
 }
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let context = Context::new(self.cluster.default_namespace());
         match self.lasting {
-            Some(lasting) => self.override_bounds(lasting, &context).await?,
-            None => self.change_rule(&context).await?,
+            Some(lasting) => self.override_bounds(lasting).await?,
+            None => self.change_rule().await?,
         }
         Ok(ExitCode::SUCCESS)
     }
 
-    async fn change_rule(self, context: &Context) -> anyhow::Result<()> {
-        let store = self.store.store()?;
+    async fn change_rule(self) -> anyhow::Result<()> {
+        let SubjectArgs { name, store, cluster } = &self.subject;
+        let (store, context) = (store.store()?, &Context::new(cluster.default_namespace()));
         let editor = match store.editor() {
             Err(error @ Error::ReadOnly { .. }) => bail!("{error}, or override --min and --max for a while with --for"),
             editor => editor?,
         };
-        let id = self.name.find(&store.load(context).await?, &self.cluster, context)?;
+        let id = name.find(&store.load(context).await?, cluster, context)?;
         let keys = [
             ("min", self.min.map(|min| min.to_string())),
             ("max", self.max.map(|max| max.to_string())),
@@ -102,21 +93,20 @@ impl Args {
         rule_report::edit(editor.set(&id, &settings, context).await, self.output.output, false)
     }
 
-    async fn override_bounds(self, lasting: Duration, context: &Context) -> anyhow::Result<()> {
+    async fn override_bounds(self, lasting: Duration) -> anyhow::Result<()> {
         let (min, max) = (self.min, self.max);
         if !lasting.is_zero() && min.or(max).is_none() {
-            bail!("--for needs --min or --max; `--for 0s` ends an override");
+            return Err(terminal::wrong_usage("--for needs --min or --max; `--for 0s` ends an override"));
         } else if lasting > LONGEST_OVERRIDE {
-            bail!("--for is longer than a year; change the rule itself");
+            return Err(terminal::wrong_usage("--for is longer than a year; change the rule itself"));
         }
-        let rules = self.store.store()?.load(context).await?;
-        let (workload, rule) = self.name.workload(&rules, &self.cluster, context);
+        let (workload, rule) = self.subject.workload().await?;
         if let Some((min, max)) = min.zip(max.or(rule.map(|rule| rule.max))).filter(|(min, max)| min > max) {
             bail!("--min {min} is above the maximum of {max}; give a --max that is at least as high");
         }
         let until = Time::from(jiff::Timestamp::now()) + lasting;
         let bounds = (!lasting.is_zero()).then_some(TemporaryBounds { min, max, until });
-        self.cluster.connect().await?.set_bounds(&workload, bounds).await?;
+        self.subject.cluster.connect().await?.set_bounds(&workload, bounds).await?;
 
         if self.output.output == Output::Json {
             let bounds = bounds.map(|_| json!({"min": min, "max": max, "until": until.to_string()}));

@@ -6,6 +6,7 @@ use tidegate_web::model::{Consumer, Source, Status};
 
 use crate::args::output::{Output, OutputArgs};
 use crate::args::server::ServerArgs;
+use crate::figures::{pods, work};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -46,29 +47,20 @@ impl Report {
             terminal::print(&format!("! {}", problem.text))?;
         }
         let columns = ["NAMESPACE", "NAME", "WORK", "PODS", "WANTED", "MIN", "MAX", "WHY"];
-        section(&columns, self.consumers.iter().map(consumer_row))?;
-        section(&["SOURCE", "KIND", "STATE"], status.sources.iter().map(source_row))?;
+        terminal::print_section(&columns, self.consumers.iter().map(consumer_row))?;
+        terminal::print_section(&["SOURCE", "KIND", "STATE"], status.sources.iter().map(source_row))?;
         let budgets = status.budgets.iter();
         let budgets = budgets.map(|budget| {
             vec![budget.name.clone(), budget.used.to_string(), budget.wanted.to_string(), budget.limit.to_string()]
         });
-        section(&["BUDGET", "USED", "WANTED", "LIMIT"], budgets)
+        terminal::print_section(&["BUDGET", "USED", "WANTED", "LIMIT"], budgets)
     }
-}
-
-/// A table after an empty line, or nothing if it has no rows.
-pub(super) fn section(header: &[&str], rows: impl ExactSizeIterator<Item = Vec<String>>) -> io::Result<()> {
-    if rows.len() == 0 {
-        return Ok(());
-    }
-    terminal::print("")?;
-    terminal::print_table(header, rows)
 }
 
 fn headline(status: &Status) -> String {
     let totals = &status.totals;
-    let noun = if totals.consumers == 1 { "consumer" } else { "consumers" };
-    let mut line = format!("Tidegate {}: {} {noun}, {} in trouble", status.version, totals.consumers, totals.trouble);
+    let consumers = terminal::counted(totals.consumers, "consumer");
+    let mut line = format!("Tidegate {}: {consumers}, {} in trouble", status.version, totals.trouble);
     if let Some(leader) = &status.leader {
         line += &format!("; {leader} leads");
     }
@@ -86,20 +78,11 @@ fn headline(status: &Status) -> String {
 fn consumer_row(consumer: &Consumer) -> Vec<String> {
     let reasons = consumer.reasons.iter().filter(|reason| reason.trouble == consumer.trouble);
     let why = reasons.map(|reason| reason.text.as_str()).collect::<Vec<_>>().join("; ");
-    let mut row = vec![consumer.namespace.clone(), consumer.name.clone(), work(consumer)];
-    row.extend([consumer.current, consumer.desired, consumer.min, consumer.max].map(|pods| pods.to_string()));
+    let mut row = vec![consumer.namespace.clone(), consumer.name.clone(), work(consumer.work, consumer.known)];
+    row.extend([consumer.current, consumer.desired].map(|count| pods(count, consumer.visible)));
+    row.extend([consumer.min, consumer.max].map(|bound| bound.to_string()));
     row.push(if consumer.trouble { format!("! {why}") } else { why });
     row
-}
-
-/// Work that is only partly known is a lower bound, and is never shown as zero.
-pub(super) fn work(consumer: &Consumer) -> String {
-    let rounded = (consumer.work * 100.0).ceil() / 100.0;
-    match consumer.known {
-        true => rounded.to_string(),
-        false if rounded > 0.0 => format!(">={rounded}"),
-        false => "unknown".to_owned(),
-    }
 }
 
 fn source_row(source: &Source) -> Vec<String> {

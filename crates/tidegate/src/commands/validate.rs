@@ -6,7 +6,8 @@ use tidegate_store::{Problem, Snapshot};
 
 use crate::args::output::{Output, OutputArgs};
 use crate::args::rule_file::RuleFileArgs;
-use crate::{rule_report, terminal};
+use crate::rule_report;
+use crate::terminal::{self, counted};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -34,7 +35,6 @@ impl Args {
                 &json!({"valid": valid, "consumers": consumers, "budgets": budgets, "problems": problems}),
             )?;
         } else if !rule_report::problems(&problems) {
-            let counted = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
             terminal::print(&format!("valid: {}, {}", counted(consumers, "consumer"), counted(budgets, "budget")))?;
         }
         Ok(if valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })

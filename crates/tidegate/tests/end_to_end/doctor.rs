@@ -5,6 +5,8 @@ use tidegate_lab::{
     Celery, Cluster, Namespace, PASSWORD, RabbitMq, Redis, Task, Tidegate, Workload, eventually, free_address,
 };
 
+use crate::site::succeed;
+
 fn doctor(namespace: &Namespace, source: &str, consumers: Value) -> Tidegate {
     let tidegate = Tidegate::new(env!("CARGO_BIN_EXE_tidegate")).namespace(namespace);
     tidegate.write("rules.json", json!({"consumers": consumers}).to_string());
@@ -101,6 +103,63 @@ async fn each_fault_of_rules_sources_and_targets_is_found_in_one_run() {
     until_it_finds(&doctor, &namespace, &expected).await;
     let text = doctor.output(&["doctor"]).await.stdout;
     assert!(text.contains("refused the login of user `lab`\n  fix: check the user and the password"), "{text}");
+}
+
+#[tokio::test]
+async fn a_pause_a_gitops_tool_an_empty_query_and_no_pod_to_ask_are_found() {
+    let (database, namespace) = (Redis::shared().await.database(), Cluster::shared().await.namespace().await);
+    let manifest = |name| Workload::new(name).replicas(0).grace_period(600).manifest();
+    for name in ["paused", "empty", "asleep"] {
+        namespace.apply(manifest(name)).await;
+    }
+    let mut rules =
+        [rule("paused", "mail"), rule("synced", "mail"), rule("empty", "lag"), celery_rule("asleep", "mail")];
+    rules[2]["queues"][0]["source"] = "orders".into();
+    let doctor = doctor(&namespace, &database.url(), json!(rules)).args(["--config", "config.yaml"]);
+    doctor.write("orders.db", "");
+    doctor.write("config.yaml", "sources: {orders: {url: 'sqlite:orders.db', queries: {lag: SELECT NULL}}}");
+
+    let mut sync = Cluster::shared().await.kubectl();
+    sync.args(["apply", "--server-side", "--field-manager=argocd-controller", "--namespace", namespace.name(), "-f"]);
+    sync.arg(doctor.write("synced.json", manifest("synced").to_string()));
+    succeed(sync).await;
+    let operator = Tidegate::new(env!("CARGO_BIN_EXE_tidegate")).namespace(&namespace);
+    operator.output(&["pause", "paused"]).await.success();
+
+    let expected = [
+        "error unknown consumer ns/empty",
+        "note no_pods consumer ns/asleep",
+        "note paused consumer ns/paused",
+        "warning other_writer consumer ns/synced",
+    ];
+    until_it_finds(&doctor, &namespace, &expected).await;
+}
+
+#[tokio::test]
+async fn a_config_or_rules_that_cannot_be_read_or_are_empty_are_findings() {
+    let tidegate = Tidegate::new(env!("CARGO_BIN_EXE_tidegate"));
+    tidegate.write("empty.yaml", "consumers: []");
+    for (flags, finding) in [
+        ("--config absent.yaml", "error[config]"),
+        ("--rules absent.yaml", "error[rule_store]"),
+        ("--rules empty.yaml --rounding down", "warning[no_rules]"),
+    ] {
+        let output = tidegate.clone().args(flags.split(' ')).output(&["doctor"]).await;
+        assert!(output.stdout.contains(finding), "{flags}: {output:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_cluster_that_refuses_the_connection_is_given_as_the_cause_and_not_as_the_fix() {
+    let kubeconfig = json!({
+        "current-context": "lab",
+        "clusters": [{"name": "lab", "cluster": {"server": format!("http://{}", free_address())}}],
+        "contexts": [{"name": "lab", "context": {"cluster": "lab"}}],
+    });
+    let tidegate = Tidegate::new(env!("CARGO_BIN_EXE_tidegate"));
+    tidegate.write("kubeconfig", kubeconfig.to_string());
+    let report = tidegate.output(&["doctor", "--kubeconfig", "kubeconfig"]).await.stdout;
+    assert!(report.contains("\n  cannot reach the cluster: Connection refused"), "{report}");
 }
 
 #[tokio::test]

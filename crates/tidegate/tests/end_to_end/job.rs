@@ -95,7 +95,7 @@ async fn prometheus_serves_as_the_queues() {
 }
 
 #[tokio::test]
-async fn so_does_the_metric_of_rabbitmqs_own_plugin() {
+async fn the_metric_of_rabbitmqs_own_plugin_serves_as_the_queues() {
     let site = site().await;
     fill_queues(&site).await;
     let plugin = Prometheus::job("rabbitmq", RabbitMq::shared().await.metrics_address(), "/metrics/per-object");

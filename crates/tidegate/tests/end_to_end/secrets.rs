@@ -145,11 +145,15 @@ async fn a_url_that_is_refused_is_not_repeated() {
 #[tokio::test]
 async fn a_url_in_the_wrong_place_on_the_command_line_is_not_repeated() {
     let url = format!("amqp://app:{SECRET}@{}//", free_address());
-    let misplaced: [&[&str]; 4] = [
+    let misplaced: [&[&str]; 8] = [
         &["plan", &url],
         &["plan", "--source", "broker", &url],
         &["plan", "--rounding", &url],
         &["plan", "--config", &url],
+        &["run", "--rules", &url],
+        &["doctor", "--rules", &url],
+        &["doctor", "--config", &url],
+        &["validate", "-f", &url],
     ];
     for arguments in misplaced {
         let output = tidegate().output(arguments).await;

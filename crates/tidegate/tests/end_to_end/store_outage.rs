@@ -30,8 +30,9 @@ async fn the_last_rules_hold_while_the_database_is_down_or_hung() {
     assert!(controller.process().stop().await.success());
     let _controller = tidegate.run().await;
     site.stays_at("mailer", 6).await;
-    // A pause needs no rules.
+    // Overrides need no rules.
     assert!(tidegate.output(&["resume", "mailer"]).await.success().contains("was not paused"));
+    tidegate.output(&["set", "mailer", "--min", "1", "--for", "1h"]).await.success();
     database.execute("UPDATE tidegate_consumers SET max_pods = 3").await;
     network.mend();
     site.reaches("mailer", 3).await;

@@ -45,13 +45,13 @@ async fn a_change_is_shown_explained_and_remembered_across_a_restart() {
         let status = squeezed(cli.output(&["status"]).await.success());
         let row = format!("{here} mailer 7 3 3 1 3 wants 14 for 7 messages in mail\\u{{1b}}[2J; held to 3 by max\n");
         let expected =
-            [&row, ": 3 consumers, 2 in trouble\n", "elsewhere twin unknown 0 0 0 1 ! ", "default rabbitmq healthy"];
+            [&row, ": 3 consumers, 2 in trouble\n", "elsewhere twin unknown - - 0 1 ! ", "default rabbitmq healthy"];
         if expected.iter().all(|part| status.contains(part)) { Ok(()) } else { Err(status) }
     })
     .await;
     assert_eq!(json_of(&cli, &["status", "-n", "elsewhere"]).await["consumers"].as_array().unwrap().len(), 1);
 
-    let explained = squeezed(cli.output(&["explain", "mailer"]).await.success());
+    let explained = squeezed(cli.output(&["explain", "Mailer"]).await.success());
     assert!(explained.contains("brakes 14\nbounds 3 held to 3 by max [max]\nbudgets 3\n"), "{explained}");
     assert!(!explained.contains('\u{1b}'));
     assert_eq!(json_of(&cli, &["explain", &format!("{here}/mailer")]).await["queues"][0]["name"], QUEUE);

@@ -32,11 +32,11 @@ async fn learns_and_lets_a_backlog_stand(broker: impl Into<Broker>, workers: &st
 }
 
 #[tokio::test]
-async fn from_the_workers_on_redis() {
+async fn it_learns_from_the_workers_on_redis() {
     learns_and_lets_a_backlog_stand(Redis::shared().await.database(), "workers: celery").await;
 }
 
 #[tokio::test]
-async fn from_rabbitmq_alone() {
+async fn it_learns_from_rabbitmq_alone() {
     learns_and_lets_a_backlog_stand(RabbitMq::shared().await.vhost().await, "").await;
 }

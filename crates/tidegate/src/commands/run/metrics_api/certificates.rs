@@ -1,9 +1,7 @@
-//! The flags of the external metrics server, and the task that keeps its certificates current.
+//! Keeps the external metrics server's certificates current, from their files and from the cluster.
 
-use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
@@ -11,69 +9,34 @@ use futures::stream::{self, BoxStream, StreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::runtime::{WatchStreamExt, watcher};
 use tidegate_cluster::Cluster;
-use tidegate_web::Shared;
-use tidegate_web::external_metrics::{self, FrontProxy, Identity, Tls};
+use tidegate_web::external_metrics::{FrontProxy, Identity, Tls};
 use tokio::io::AsyncReadExt;
-use tokio::net::TcpListener;
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
+
+use super::MetricsApiArgs;
 
 /// Where the API server publishes its front-proxy settings, in `kube-system`.
 const PUBLISHED: &str = "extension-apiserver-authentication";
 const REREAD_EVERY: Duration = Duration::from_secs(10);
 const MAX_PEM_BYTES: u64 = 1 << 20;
 
-#[derive(clap::Args, Clone)]
-#[command(next_help_heading = "External metrics API, for a HorizontalPodAutoscaler")]
-pub struct MetricsApiArgs {
-    /// Also serve external.metrics.k8s.io on this address, such as 0.0.0.0:8643
-    #[arg(long, env = "TIDEGATE_METRICS_API", value_name = "ADDR")]
-    metrics_api: Option<SocketAddr>,
-    /// Its certificate chain, in PEM form [default: self-signed]
-    #[arg(long, env = "TIDEGATE_METRICS_API_CERT_FILE", value_name = "FILE")]
-    #[arg(requires_all = ["metrics_api", "metrics_api_key_file"])]
-    metrics_api_cert_file: Option<PathBuf>,
-    /// That certificate's key
-    #[arg(long, env = "TIDEGATE_METRICS_API_KEY_FILE", value_name = "FILE", requires = "metrics_api_cert_file")]
-    metrics_api_key_file: Option<PathBuf>,
-    /// The CA of the API server's front-proxy certificate [default: the one that the cluster publishes]
-    #[arg(long, env = "TIDEGATE_METRICS_API_CLIENT_CA_FILE", value_name = "FILE")]
-    #[arg(requires_all = ["metrics_api", "metrics_api_allowed_name"])]
-    metrics_api_client_ca_file: Option<PathBuf>,
-    /// A common name that this certificate may have [default: those that the cluster publishes]
-    #[arg(long, env = "TIDEGATE_METRICS_API_ALLOWED_NAME", value_name = "NAME", value_delimiter = ',')]
-    #[arg(requires = "metrics_api")]
-    metrics_api_allowed_name: Vec<String>,
-}
-
-impl MetricsApiArgs {
-    /// Serves in the background until `stop`, if the flags ask for it. Bad files fail here; a cluster that is down
-    /// only keeps everybody out until it is back.
-    pub async fn start(self, cluster: &Cluster, shared: Arc<Shared>, stop: CancellationToken) -> anyhow::Result<()> {
-        let Some(address) = self.metrics_api else { return Ok(()) };
-        let certificates = Certificates { args: self, self_signed: Identity::self_signed()?, published: None };
-        let (tls, latest) = watch::channel(certificates.load().await.context("cannot start the metrics API")?);
-        let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-        tracing::info!(address = %listener.local_addr()?, "serving the external metrics API");
-        let published = match certificates.args.metrics_api_client_ca_file {
-            Some(_) => stream::pending().boxed(),
-            None => watch_published(cluster),
-        };
-        tokio::spawn(certificates.keep_current(published, tls));
-        tokio::spawn(external_metrics::serve(listener, shared, latest, stop));
-        Ok(())
-    }
-}
-
-struct Certificates {
+pub struct Certificates {
     args: MetricsApiArgs,
     self_signed: Identity,
     published: Option<ConfigMap>,
 }
 
 impl Certificates {
+    pub fn new(args: MetricsApiArgs) -> anyhow::Result<Self> {
+        Ok(Self { args, self_signed: Identity::self_signed()?, published: None })
+    }
+
     /// Ends with the server. After a failure the last good certificates stay in use.
-    async fn keep_current(mut self, mut published: BoxStream<'static, ConfigMap>, tls: watch::Sender<Option<Tls>>) {
+    pub async fn keep_current(mut self, cluster: Cluster, tls: watch::Sender<Option<Tls>>) {
+        let mut published = match self.args.metrics_api_client_ca_file {
+            Some(_) => stream::pending().boxed(),
+            None => watch_published(&cluster),
+        };
         let mut server_ended = pin!(tls.closed());
         loop {
             tokio::select! {
@@ -92,7 +55,7 @@ impl Certificates {
     }
 
     /// `None` while the cluster's part is awaited.
-    async fn load(&self) -> anyhow::Result<Option<Tls>> {
+    pub async fn load(&self) -> anyhow::Result<Option<Tls>> {
         let args = &self.args;
         let identity = match args.metrics_api_cert_file.as_ref().zip(args.metrics_api_key_file.as_ref()) {
             Some((certificate, key)) => Identity { certificate: read(certificate).await?, key: read(key).await? },

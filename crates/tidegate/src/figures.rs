@@ -1,0 +1,27 @@
+//! How tables show a number that may be unknown.
+
+/// A workload that cannot be seen has no count, which is not the same as none.
+pub fn pods(count: u32, visible: bool) -> String {
+    if visible { count.to_string() } else { "-".to_owned() }
+}
+
+/// Work that is only partly known is a lower bound, and is never shown as zero.
+pub fn work(amount: f64, known: bool) -> String {
+    let rounded = if amount > 0.0 { (amount * 100.0).round().max(1.0) / 100.0 } else { 0.0 };
+    match known {
+        true => rounded.to_string(),
+        false if rounded > 0.0 => format!(">={rounded}"),
+        false => "unknown".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::work;
+
+    #[test]
+    fn work_is_shown_as_zero_only_if_there_is_known_to_be_none() {
+        assert_eq!([0.0, 0.001, 1.1, 0.1 * 3.0 * 10.0].map(|amount| work(amount, true)), ["0", "0.01", "1.1", "3"]);
+        assert_eq!([0.0, 2.5].map(|amount| work(amount, false)), ["unknown", ">=2.5"]);
+    }
+}
