@@ -1,6 +1,5 @@
 //! One-off questions to the cluster, for `doctor` and `import`.
 
-use std::fmt;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -26,20 +25,11 @@ pub struct Permission {
     name: Option<Name>,
 }
 
-impl fmt::Display for Permission {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { namespace, group, resource, verb, purpose, .. } = self;
-        write!(f, "{verb} {resource} (API group {group:?}) in namespace {namespace}, {purpose}")
-    }
-}
-
 /// What a workload's pod template says about stopping and probing its pods.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodTemplate {
     pub grace_period: Duration,
     pub probes: Vec<ProbeFacts>,
-    /// The whole `spec`, for what is not picked out above. It may hold secrets.
-    pub spec: Value,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,7 +39,6 @@ pub struct ProbeFacts {
     pub role: &'static str,
     /// Empty unless it runs a command.
     pub command: Vec<String>,
-    pub timeout: Duration,
 }
 
 impl Cluster {
@@ -116,7 +105,6 @@ impl Cluster {
         let object: Value = self.api.call(Request::get(self.discovery.path(id).await?)).await.map_err(about(id))?;
         let spec = &object["spec"]["template"]["spec"];
         let Some(containers) = spec["containers"].as_array() else { return Ok(None) };
-        let seconds = |value: &Value, default| Duration::from_secs(value.as_u64().unwrap_or(default));
         let mut probes = Vec::new();
         for container in containers {
             for role in ["liveness", "readiness"] {
@@ -125,12 +113,11 @@ impl Cluster {
                     container: container["name"].as_str().unwrap_or_default().to_owned(),
                     role,
                     command: serde_json::from_value(probe["exec"]["command"].clone()).unwrap_or_default(),
-                    timeout: seconds(&probe["timeoutSeconds"], 1),
                 });
             }
         }
-        let grace_period = seconds(&spec["terminationGracePeriodSeconds"], 30);
-        Ok(Some(PodTemplate { grace_period, probes, spec: spec.clone() }))
+        let grace_period = Duration::from_secs(spec["terminationGracePeriodSeconds"].as_u64().unwrap_or(30));
+        Ok(Some(PodTemplate { grace_period, probes }))
     }
 
     /// The HorizontalPodAutoscalers and ScaledObjects of one namespace, or of all, as manifests.

@@ -34,14 +34,18 @@ impl Kind {
         Target { api_version: self.api_version.clone(), kind: self.name.clone(), name: name.into() }
     }
 
+    /// Whether we know its fields. Any other kind is read through its `/scale` subresource.
+    pub fn is_built_in(&self) -> bool {
+        *self == *DEPLOYMENT || *self == *STATEFUL_SET
+    }
+
     pub fn includes(&self, target: &Target) -> bool {
         self.name == target.kind && self.api_version == target.api_version
     }
 }
 
-/// Whether we know the target's fields. Any other kind is read through its `/scale` subresource.
 pub fn is_built_in(target: &Target) -> bool {
-    DEPLOYMENT.includes(target) || STATEFUL_SET.includes(target)
+    Kind::of(target).is_built_in()
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -34,8 +34,6 @@ pub enum Update {
     Workload(WorkloadId, Result<(Workload, Vec<Pod>), Name>),
     /// Follows the workload's update, where usage is wanted. Pods without a sample are left out.
     Usage(WorkloadId, Result<Vec<PodUsage>, Name>),
-    /// A workload that is not wanted has no notes left, and will not be reported again.
-    Forgotten(WorkloadId),
 }
 
 /// What the background tasks tell the watch.
@@ -205,7 +203,6 @@ impl Watch {
             let marked = namespace.take_marked();
             followed_changed |= marked.followed_changed;
             let id = |target| WorkloadId { namespace: name.clone(), target };
-            updates.extend(marked.forgotten.into_iter().map(|target| Update::Forgotten(id(target))));
             for id in marked.followed.into_iter().map(id) {
                 let Some(view) = self.view(&namespace, &id).transpose() else { continue };
                 let usage = view.is_ok().then(|| self.usage.of(&id, namespace.pods_of(&id.target))).flatten();

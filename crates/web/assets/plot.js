@@ -59,7 +59,7 @@ export function plot({ time: end, points }, { range: chosen, cursor }, size) {
   const range = Math.min(chosen, Math.max(SHORTEST_RANGE, end - (points[0]?.time ?? end)));
   const all = stretches(points, end, range);
   const workTop = ceiling(Math.max(0, ...points.map((point) => point.work ?? 0)));
-  const podsTop = ceiling(Math.max(0, ...points.map((point) => Math.max(point.current, point.desired))));
+  const podsTop = ceiling(Math.max(0, ...points.map((point) => Math.max(point.current ?? 0, point.desired ?? 0))));
   const moment = Math.round(end - range * (1 - (cursor ?? 1)));
   const at = points.findLast((point) => point.time <= moment);
   const work = at && at.work == null ? "unknown" : number(at?.work);

@@ -50,6 +50,7 @@ pub struct Point {
     pub time: u32,
     /// Null while unknown.
     pub work: Option<f32>,
-    pub current: u32,
-    pub desired: u32,
+    /// Null while the workload cannot be seen. The fleet's is the sum of those that can.
+    pub current: Option<u32>,
+    pub desired: Option<u32>,
 }

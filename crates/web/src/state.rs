@@ -130,21 +130,24 @@ impl State {
             (self.timeline, self.records) = Default::default();
             return;
         }
-        let (mut count, mut work, mut current, mut desired) = (0, None, 0_u32, 0_u32);
+        let (mut count, mut work, mut all_pods) = (0, None, None::<(u32, u32)>);
         for consumer in self.fleet.consumers() {
             let decision = consumer.decision;
             let known_work = decision.known.then_some(decision.work);
-            let point = Point::new(self.now, known_work, decision.current, decision.desired);
+            let pods = consumer.visible.then_some((decision.current, decision.desired));
+            let point = Point::new(self.now, known_work, pods);
             self.records.entry(consumer.id.clone()).or_default().timeline.record(point);
             count += 1;
             if decision.known || decision.work > 0.0 {
                 *work.get_or_insert(0.0) += decision.work;
             }
-            current = current.saturating_add(decision.current);
-            desired = desired.saturating_add(decision.desired);
+            if let Some((current, desired)) = pods {
+                let sum = all_pods.get_or_insert_default();
+                *sum = (sum.0.saturating_add(current), sum.1.saturating_add(desired));
+            }
         }
         if count > 0 || !self.records.is_empty() {
-            self.timeline.record(Point::new(self.now, work, current, desired));
+            self.timeline.record(Point::new(self.now, work, all_pods));
         }
         if self.records.len() > count {
             self.records.retain(|id, _| self.fleet.consumer(id).is_some());

@@ -1,7 +1,7 @@
 //! Work and pods over time, for plots.
 //!
 //! A point holds until the next, and is added only on change, so a consumer at rest costs nothing. When a timeline is
-//! full, its older points are merged into ever wider buckets. It never passes 6 KiB.
+//! full, its older points are merged into ever wider buckets. It never passes 8 KiB.
 
 use tidegate_core::Time;
 
@@ -15,15 +15,17 @@ pub(crate) struct Point {
     pub second: u32,
     /// NaN while unknown.
     work: f32,
-    pub current: u16,
-    pub desired: u16,
+    /// `None` while the workload cannot be seen.
+    pub current: Option<u16>,
+    pub desired: Option<u16>,
 }
 
 impl Point {
-    pub(crate) fn new(time: Time, work: Option<f64>, current: u32, desired: u32) -> Self {
-        let pods = |count| u16::try_from(count).unwrap_or(u16::MAX);
+    pub(crate) fn new(time: Time, work: Option<f64>, pods: Option<(u32, u32)>) -> Self {
+        let narrow = |count| u16::try_from(count).unwrap_or(u16::MAX);
+        let (current, desired) = pods.map(|(current, desired)| (narrow(current), narrow(desired))).unzip();
         let work = work.map_or(f32::NAN, |work| work as f32);
-        Self { second: second(time), work, current: pods(current), desired: pods(desired) }
+        Self { second: second(time), work, current, desired }
     }
 
     pub(crate) fn work(self) -> Option<f32> {
@@ -105,7 +107,7 @@ mod tests {
     use super::*;
 
     fn point(second: i64, work: Option<f64>) -> Point {
-        Point::new(Time::from_millis(second * 1_000), work, 1, 1)
+        Point::new(Time::from_millis(second * 1_000), work, Some((1, 1)))
     }
 
     #[test]
@@ -120,7 +122,7 @@ mod tests {
     fn a_day_of_constant_change_stays_within_its_memory_and_reaches_back_six_hours() {
         let mut timeline = Timeline::default();
         (0..86_400).for_each(|second| timeline.record(point(second, Some((second % 7) as f64))));
-        assert!(timeline.points.capacity() * size_of::<Point>() <= 6 * 1024);
+        assert!(timeline.points.capacity() * size_of::<Point>() <= 8 * 1024);
         assert!(timeline.points[0].second <= 86_400 - 21_600);
         assert_eq!(timeline.since(86_400 - 120).len(), 120);
     }

@@ -193,8 +193,8 @@ pub(crate) fn timeline(state: &State, id: Option<&ConsumerId>, seconds: Option<u
     let points = points.iter().map(|point| model::Point {
         time: point.second,
         work: point.work(),
-        current: point.current.into(),
-        desired: point.desired.into(),
+        current: point.current.map(u32::from),
+        desired: point.desired.map(u32::from),
     });
     model::Timeline { time: now, points: points.collect() }
 }

@@ -12,7 +12,7 @@ use tokio::sync::{Notify, mpsc};
 use super::Message;
 use crate::Cluster;
 use crate::api::{ApiError, REPLY_LIMIT, Request, decode};
-use crate::kind::{DEPLOYMENT, Kind, Resource, STATEFUL_SET, TargetError};
+use crate::kind::{Kind, Resource, TargetError};
 use crate::objects::pod::PodObject;
 use crate::objects::rival::RivalObject;
 use crate::objects::workload::{AppsObject, CustomObject};
@@ -93,7 +93,7 @@ impl Feed {
         match &self.id.subject {
             Subject::Pods => self.follow::<PodObject>().await,
             Subject::Rivals(_) => self.follow::<RivalObject>().await,
-            Subject::Workloads(kind) if is_apps(kind) => self.follow::<AppsObject>().await,
+            Subject::Workloads(kind) if kind.is_built_in() => self.follow::<AppsObject>().await,
             Subject::Workloads(_) => self.follow::<CustomObject>().await,
         }
     }
@@ -111,7 +111,7 @@ impl Feed {
             Subject::Pods => Resource::pods(),
             Subject::Rivals(RivalKind::HorizontalPodAutoscaler) => Resource::hpas(),
             Subject::Rivals(RivalKind::ScaledObject) => Resource::scaled_objects(),
-            Subject::Workloads(kind) if is_apps(kind) => self.cluster.discovery.resource(kind).await?,
+            Subject::Workloads(kind) if kind.is_built_in() => self.cluster.discovery.resource(kind).await?,
             Subject::Workloads(kind) => self.cluster.discovery.discover(kind).await?,
         };
         let path = resource.collection(self.id.namespace.as_deref());
@@ -238,10 +238,6 @@ impl Feed {
         // This fails only once the watch is dropped, which ends this task too.
         let _ = self.messages.send(Message::Feed(self.id.clone(), event)).await;
     }
-}
-
-fn is_apps(kind: &Kind) -> bool {
-    *kind == *DEPLOYMENT || *kind == *STATEFUL_SET
 }
 
 fn change(object: impl Object, exists: bool) -> Change {

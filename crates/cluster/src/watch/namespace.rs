@@ -42,7 +42,6 @@ pub struct Namespace {
 #[derive(Default)]
 pub struct Marked {
     pub followed: Vec<Target>,
-    pub forgotten: Vec<Target>,
     pub followed_changed: bool,
 }
 
@@ -90,9 +89,8 @@ impl Namespace {
             } else if is_built_in(&target) && self.pods_of(&target).any(|pod| self.is_left_with_notes(pod)) {
                 marked.followed_changed |= self.abandoned.insert(target.clone());
                 marked.followed.push(target);
-            } else if self.abandoned.remove(&target) {
-                marked.followed_changed = true;
-                marked.forgotten.push(target);
+            } else {
+                marked.followed_changed |= self.abandoned.remove(&target);
             }
         }
         marked

@@ -49,11 +49,12 @@ async fn missing_permissions_are_listed() {
 #[tokio::test]
 async fn a_template_shows_its_grace_period_and_probes() {
     let namespace = namespace().await;
-    let probe = json!({"exec": {"command": ["celery", "inspect", "ping"]}, "timeoutSeconds": 7});
+    let probe = json!({"exec": {"command": ["celery", "inspect", "ping"]}});
     namespace.apply(Workload::new("w").replicas(0).grace_period(90).container("livenessProbe", probe).manifest()).await;
     let template = connect(namespace.kubeconfig()).template(&deployment(&namespace, "w")).await.unwrap().unwrap();
     let [probe] = &template.probes[..] else { panic!("{template:?}") };
-    assert_eq!((template.grace_period.as_secs(), probe.role, probe.timeout.as_secs()), (90, "liveness", 7));
+    assert_eq!((template.grace_period.as_secs(), probe.role), (90, "liveness"));
+    assert_eq!(probe.command, ["celery", "inspect", "ping"]);
     assert_eq!(probe.command, ["celery", "inspect", "ping"]);
 }
 

@@ -131,10 +131,6 @@ impl Observer {
         self.wait(id, |view| view?.clone().err().filter(|why| why.contains(text))).await
     }
 
-    pub async fn until_forgotten(&mut self, id: &WorkloadId) {
-        self.wait(id, |view| view.is_none().then_some(())).await;
-    }
-
     async fn wait<T>(&mut self, id: &WorkloadId, probe: impl Fn(Option<&View>) -> Option<T>) -> T {
         let deadline = tokio::time::Instant::now() + PATIENCE;
         loop {
@@ -143,10 +139,8 @@ impl Observer {
             }
             let updates = tokio::time::timeout_at(deadline, self.watch.next()).await;
             for update in updates.unwrap_or_else(|_| panic!("gave up on {id}; last saw {:?}", self.latest.get(id))) {
-                match &update {
-                    Update::Workload(id, view) => _ = self.latest.insert(id.clone(), view.clone()),
-                    Update::Forgotten(id) => _ = self.latest.remove(id),
-                    Update::Usage(..) => {}
+                if let Update::Workload(id, view) = &update {
+                    self.latest.insert(id.clone(), view.clone());
                 }
                 self.history.push(update);
             }

@@ -120,7 +120,7 @@ async fn rivals_are_named_also_when_keda_is_installed_later() {
 }
 
 #[tokio::test]
-async fn a_workload_without_a_rule_is_reported_until_its_pods_are_clean() {
+async fn a_workload_without_a_rule_is_reported_if_its_pods_carry_notes() {
     let namespace = namespace().await;
     let (left, other) = (deployment(&namespace, "left"), deployment(&namespace, "other"));
     namespace.apply(pending("left", 1)).await;
@@ -136,9 +136,6 @@ async fn a_workload_without_a_rule_is_reported_until_its_pods_are_clean() {
     observer.until(&left, |_, pods| pods[0].notes.protected).await;
     let marked = connect(namespace.kubeconfig()).marked_workloads(&[namespace.name().into()]).await.unwrap();
     assert_eq!(marked, [left.clone()].into());
-
-    kubectl(&namespace, &["annotate", "pods", "-l", "app=left", "tidegate/replaced-"]).await;
-    observer.until_forgotten(&left).await;
     assert_eq!(observer.views_of(&other).count(), 0);
 }
 

@@ -61,6 +61,9 @@ async fn a_workload_that_cannot_be_seen_is_told_from_one_at_zero() {
     scene.pass();
     assert_eq!(scene.api("consumers/jobs/mailer").await["visible"], false);
     assert_eq!(scene.api("consumers/jobs/webhooks").await["visible"], true);
+    let timeline = scene.api("consumers/jobs/mailer/timeline").await;
+    let latest = timeline["points"].as_array().unwrap().last().unwrap();
+    assert!(latest["current"].is_null() && latest["desired"].is_null(), "{latest}");
 }
 
 #[tokio::test]
