@@ -42,8 +42,6 @@ pub struct ClusterOptions {
     pub hpa: bool,
     /// Runs no controller at all: a Deployment then gets no status and no pods, and thousands of them cost little.
     pub api_only: bool,
-    /// More flags for the API server.
-    pub api_server_flags: Vec<String>,
     /// More flags for the controller manager, such as `--horizontal-pod-autoscaler-sync-period=1s`.
     pub controller_flags: Vec<String>,
 }

@@ -45,5 +45,5 @@ pub use servers::{
     RedisDatabase, Server, SqlDatabase, USER, Vhost,
 };
 pub use tidegate::{Controller, Output, Tidegate};
-pub use tools::{Tool, cache_dir};
+pub use tools::Tool;
 pub use wait::{Outcome, PATIENCE, eventually, eventually_eq, eventually_within, throughout};

@@ -102,7 +102,7 @@ pub(crate) fn without_proxy(command: &mut Command) {
 }
 
 /// Where programs are installed: `$TIDEGATE_LAB_CACHE`, or `tidegate-lab` in the user's cache folder.
-pub fn cache_dir() -> PathBuf {
+fn cache_dir() -> PathBuf {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let dir = variable("TIDEGATE_LAB_CACHE").unwrap_or_else(|| {
         let home = || variable("HOME").expect("HOME or TIDEGATE_LAB_CACHE is set").join(".cache");

@@ -68,7 +68,6 @@ impl ControlPlane {
             .args(["--requestheader-allowed-names=front-proxy", "--requestheader-username-headers=X-Remote-User"])
             .arg("--requestheader-group-headers=X-Remote-Group")
             .arg("--requestheader-extra-headers-prefix=X-Remote-Extra-")
-            .args(&options.api_server_flags)
             .env("GOGC", "400");
         let ready = "Serving securely";
         let api_server = Launch { name: "api-server", command, dir, address, ready, stop: Signal::TERM }.start().await;

@@ -65,7 +65,7 @@ impl Prometheus {
     }
 
     /// `http://…` or `https://…`.
-    pub fn base_url(&self) -> String {
+    fn base_url(&self) -> String {
         format!("{}://{}", if self.tls == Tls::Off { "http" } else { "https" }, self.server.address())
     }
 
