@@ -116,8 +116,10 @@ impl Follower {
                 if self.take_fingerprint().await? != fingerprint {
                     return Ok(Look::Same);
                 }
-                // A file that is wrong stays wrong until it changes.
-                self.fingerprint = Some((fingerprint, Instant::now()));
+                // A file that is wrong stays wrong until it changes, but one that could not be read may be next time.
+                if !judged.as_ref().is_err_and(file::is_system_failure) {
+                    self.fingerprint = Some((fingerprint, Instant::now()));
+                }
                 self.adopt(judged?)
             }
             Kind::Own(database) => self.adopt_rows(own::read(&database).await?, |rows| Ok(rows.draft())).await?,

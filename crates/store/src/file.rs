@@ -19,6 +19,11 @@ pub fn unreadable(path: &Path, cause: io::Error) -> Error {
     rule_file::Error::Read { name: path.display().to_string(), cause }.into()
 }
 
+/// Whether reading failed for a cause other than what the file holds, such as a lack of file descriptors.
+pub fn is_system_failure(error: &Error) -> bool {
+    matches!(error, Error::File(rule_file::Error::Read { cause, .. }) if cause.raw_os_error().is_some())
+}
+
 /// Differs after any write, and after a mounted ConfigMap's link has moved to a new file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Stamp {
