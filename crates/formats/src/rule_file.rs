@@ -1,4 +1,4 @@
-//! A rule file: YAML, JSON or CSV. What it holds tells which, so that its name does not matter.
+//! A rule file: YAML, JSON or CSV. Its extension tells which, or else what it holds.
 
 use std::io::{self, Read};
 
@@ -33,7 +33,8 @@ pub fn read(name: &str, input: impl Read) -> Result<Draft, Error> {
     let is_table = match name.rsplit('.').next().unwrap_or_default().to_lowercase().as_str() {
         "csv" | "tsv" => true,
         "yaml" | "yml" | "json" => false,
-        _ => flat::has_header(&text),
+        // A comment in YAML, such as `# by team, consumer, queue`, can pass for a header.
+        _ => flat::has_header(&text) && !text.lines().any(|line| line.starts_with("consumers:")),
     };
     let draft = if is_table { flat::read_text(name, &text)? } else { read_documents(name, &text)? };
     if draft.consumers.len().max(draft.budgets.len()) > MAX_ENTRIES {
@@ -76,8 +77,8 @@ fn read_documents(name: &str, text: &str) -> Result<Draft, Error> {
             let Value::List(items) = node.value else { continue };
             let are_consumers = crate::same_word(&key, "consumers");
             lists_consumers |= are_consumers;
-            if are_consumers { &mut draft.consumers } else { &mut draft.budgets }
-                .extend(items.into_iter().map(Into::into));
+            let list = if are_consumers { &mut draft.consumers } else { &mut draft.budgets };
+            list.extend(items.into_iter().map(Into::into));
         }
     }
     if !lists_consumers && draft.budgets.is_empty() {

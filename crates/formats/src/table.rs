@@ -11,6 +11,9 @@ use crate::text::Decoded;
 /// The header must lie within this many bytes of the start, and no row may be longer.
 const MAX_ROW_BYTES: u64 = 256 << 10;
 const SEPARATORS: [u8; 4] = *b",;\t|";
+/// Added to every table. It ends the last row like any other, which counting lines relies on. It is a comment, unless a
+/// quote is still open: the CSV reader would close that without a word, with all later rows inside the cell.
+const END: &str = "\n#end of the table\n";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -24,6 +27,8 @@ pub enum Error {
     RepeatedColumn { line: u64, name: &'static str },
     #[error("line {line}: the row is longer than {} KiB; look for a quote that is never closed", MAX_ROW_BYTES >> 10)]
     LongRow { line: u64 },
+    #[error("line {line}: a quote is never closed; close it, or remove it")]
+    OpenQuote { line: u64 },
 }
 
 /// A column to look for. Titles match whatever their letter case, spaces, `-` and `_`.
@@ -79,8 +84,7 @@ impl<R: Read> Table<R> {
         (&mut text).take(MAX_ROW_BYTES).read_to_end(&mut start)?;
         let header = Header::find(&start, columns)?;
         let decimal_mark = header.decimal_mark(&start);
-        // The added line break ends the last row like any other, which counting lines relies on.
-        let input = Cursor::new(start).chain(text).chain(&b"\n"[..]).take(0);
+        let input = Cursor::new(start).chain(text).chain(END.as_bytes()).take(0);
         let mut table =
             Self { reader: reader(header.separator, input), record: Default::default(), header, decimal_mark };
         let mut line = 0;
@@ -131,8 +135,13 @@ impl<R: Read> Table<R> {
             return Err(Error::LongRow { line: before });
         }
         let found = found.map_err(io::Error::from)?;
-        let inner_breaks = self.record.as_slice().matches('\n').count() as u64;
-        Ok(found.then(|| self.reader.position().line().saturating_sub(1 + inner_breaks).max(before)))
+        let cells = self.record.as_slice();
+        let line = self.reader.position().line().saturating_sub(cells.matches('\n').count() as u64);
+        if cells.ends_with(END) {
+            return Err(Error::OpenQuote { line });
+        }
+        // The reader has also passed the break that ends the row.
+        Ok(found.then(|| line.saturating_sub(1).max(before)))
     }
 }
 

@@ -39,6 +39,11 @@ fn any_encoding_and_line_end_is_read_with_or_without_an_extension() {
 }
 
 #[test]
+fn a_comment_in_yaml_is_not_taken_for_a_header() {
+    assert_eq!(rules("standard input", format!("# by team, consumer, queue\n{YAML}")), rules("clean.csv", CSV));
+}
+
+#[test]
 fn a_spreadsheets_csv_is_read() {
     let semicolons = CSV.replace(',', ";").replace("0.5", "0,5");
     let files = [
