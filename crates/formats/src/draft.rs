@@ -140,7 +140,7 @@ impl Judge<'_> {
             before.consumers.iter().map(|rule| rule.id(namespace)).zip(0..).collect();
         let repeated = repeated(entries.iter().map(|entry| entry.id(namespace)));
         let mut rules = Vec::with_capacity(entries.len());
-        let (mut any_nameless, mut last_is_wrong, mut last_seen) = (false, false, None);
+        let mut doubt = Doubt::default();
         for entry in entries {
             let id = entry.id(namespace);
             let kept = id.as_ref().and_then(|id| old.remove(id));
@@ -149,19 +149,20 @@ impl Judge<'_> {
                 rule =
                     Err(vec![Flaw::new("name", format!("{id} has more than one rule"), "merge them, or remove one")]);
             }
-            any_nameless |= id.is_none();
             let name =
                 id.as_ref().map(|id| if id.namespace == *namespace { id.name.clone() } else { id.to_string().into() });
             let about = About { subject: Subject::Consumer, name, consumer: id, kept: kept.is_some() };
             let rule = self.verdict(entry, &about, rule);
-            (last_is_wrong, last_seen) = (rule.is_none(), kept.max(last_seen));
+            doubt.note(about.consumer, kept, rule.is_some());
             rules.extend(rule.or_else(|| Some(before.consumers[kept?].clone())));
         }
 
-        // A rule that is gone was deleted, unless it may be the nameless entry, or lay beyond the end of a cut file.
-        let cut_short = last_is_wrong && self.origin.can_be_cut_short();
-        let in_doubt: BTreeSet<usize> =
-            old.into_values().filter(|index| any_nameless || cut_short && Some(*index) > last_seen).collect();
+        let can_be_cut_short = self.origin.can_be_cut_short();
+        let in_doubt: BTreeSet<usize> = old
+            .into_iter()
+            .filter(|(id, place)| doubt.covers(id, *place, can_be_cut_short))
+            .map(|(_, place)| place)
+            .collect();
         for rule in in_doubt.into_iter().map(|index| &before.consumers[index]) {
             let id = rule.id(namespace);
             let text = format!("consumer {id}: its rule is gone, but stays in force while a broken entry may hide it");
@@ -188,6 +189,34 @@ impl Judge<'_> {
             self.problems.push(Problem { consumer: about.consumer.clone(), ..Problem::new(severity, text) });
         }
         read.ok().filter(|_| rows_are_sound)
+    }
+}
+
+/// A rule that is gone was deleted, unless a broken entry may hide it. A place is an index into the earlier rules.
+#[derive(Default)]
+struct Doubt {
+    /// An entry without a name may be any rule.
+    any_nameless: bool,
+    /// Of broken entries that seem new. The mistake may be in the namespace of an old one.
+    broken_names: HashSet<Name>,
+    /// If the last entry is broken, the file may end in the middle of it, before the places after `furthest_place`.
+    last_is_broken: bool,
+    furthest_place: Option<usize>,
+}
+
+impl Doubt {
+    fn note(&mut self, id: Option<ConsumerId>, place: Option<usize>, is_valid: bool) {
+        self.any_nameless |= id.is_none();
+        if !is_valid && place.is_none() {
+            self.broken_names.extend(id.map(|id| id.name));
+        }
+        self.last_is_broken = !is_valid;
+        self.furthest_place = self.furthest_place.max(place);
+    }
+
+    fn covers(&self, gone: &ConsumerId, place: usize, can_be_cut_short: bool) -> bool {
+        let may_be_cut_off = can_be_cut_short && self.last_is_broken && Some(place) > self.furthest_place;
+        self.any_nameless || self.broken_names.contains(&gone.name) || may_be_cut_off
     }
 }
 

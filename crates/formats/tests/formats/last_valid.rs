@@ -55,6 +55,18 @@ fn a_slip_in_the_name_key_deletes_nothing() {
 }
 
 #[test]
+fn a_slip_in_the_namespace_deletes_nothing() {
+    let file = FILE.replace("name: a,", "name: a, namespace: jobs,");
+    let before = rules("rules.yaml", &file);
+    for slip in ["namespce: jobs", "namespace: jobs_", "namespace: [jobs]"] {
+        let snapshot = settle("rules.yaml", file.replace("namespace: jobs", slip), &before);
+        assert_eq!(maximums(&snapshot.rules), [6, 7, 5], "{slip}");
+    }
+    let moved = settle("rules.yaml", file.replace("jobs", "batch"), &before);
+    assert_eq!((maximums(&moved.rules), moved.problems), (vec![5, 6, 7], Vec::new()));
+}
+
+#[test]
 fn a_file_that_ends_in_the_middle_of_a_rule_deletes_nothing() {
     assert_eq!(after(&FILE[..FILE.find("    max: 6").unwrap()]).0, rules("rules.yaml", FILE));
 }
