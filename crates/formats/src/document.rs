@@ -16,6 +16,8 @@ const MAX_DEPTH: usize = 64;
 const MAX_TREE_BYTES: usize = 128 << 20;
 /// Aliases may multiply the size of a file by this much, which lets an alias bomb be refused while it is small.
 const MAX_GROWTH: usize = 1_000;
+/// What a byte of text can grow to without any alias.
+const PLAIN_GROWTH: usize = 2 * size_of::<Node>();
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {cause}")]
@@ -132,8 +134,17 @@ impl From<&serde_json::Value> for Node {
 
 /// The documents in `text`, without the empty ones.
 pub fn parse(text: &str) -> Result<Vec<Node>, Error> {
+    parse_within(text, (text.len() + 1_000).saturating_mul(MAX_GROWTH))
+}
+
+/// A value that a cell or an annotation holds as text. One file can have thousands, so aliases get no room to grow.
+pub fn parse_embedded(text: &str) -> Option<Node> {
+    parse_within(text, text.len().saturating_mul(PLAIN_GROWTH)).ok()?.pop()
+}
+
+fn parse_within(text: &str, room: usize) -> Result<Vec<Node>, Error> {
     let text = tidy(text);
-    let mut tree = Tree { room: MAX_TREE_BYTES.min((text.len() + 1_000) * MAX_GROWTH), ..Tree::default() };
+    let mut tree = Tree { room: room.min(MAX_TREE_BYTES), ..Tree::default() };
     for event in Parser::new_from_str(&text) {
         let (event, span) = event.map_err(|error| {
             let line = error.marker().line();
@@ -234,7 +245,8 @@ impl Tree {
         if self.open.len() + depth > MAX_DEPTH {
             return Err(format!("lists and maps are nested more than {MAX_DEPTH} deep"));
         }
-        self.room = self.room.checked_sub(bytes).ok_or("the document is too large, once its aliases are expanded")?;
+        let too_large = "the document is too large, with any aliases expanded; split it, or use fewer aliases";
+        self.room = self.room.checked_sub(bytes).ok_or(too_large)?;
         Ok(())
     }
 }

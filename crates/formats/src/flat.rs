@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tidegate_core::rule::{Flaw, closest};
 
-use crate::document::{self, Node, Value};
+use crate::document::Node;
 use crate::draft::{Draft, Entry, MAX_ENTRIES, Origin, Subject};
 use crate::problem::{Problem, Severity};
 use crate::rule_file::Error;
@@ -102,34 +102,19 @@ fn raise(entry: &mut Entry, key: &'static str, row: u64, bound: f64) {
     }
 }
 
-/// A `workers` cell, which holds what a rule file has after `workers:`.
-pub fn workers(row: u64, cell: &str) -> Node {
-    let cell = cell.trim();
-    let parsed = cell.starts_with('{').then(|| document::parse(cell).ok()?.pop()).flatten();
-    let mut workers = parsed.unwrap_or_else(|| Node::text(row, cell.to_lowercase()));
-    move_to(&mut workers, row);
-    workers
-}
-
+/// One of a consumer's rows is enough to give its workers.
 fn set_workers(entry: &mut Entry, row: u64, cell: &str) {
     if cell.is_empty() {
         return;
     }
-    let workers = workers(entry.node.get("workers").map_or(row, |earlier| earlier.line), cell);
-    let earlier = entry.node.entry("workers");
-    if earlier.value == Value::Null {
-        *earlier = workers;
-    } else if *earlier != workers {
-        entry.remarks.push((Severity::Error, row, Flaw::new("workers", "differs between rows", "make its rows agree")));
-    }
-}
-
-fn move_to(node: &mut Node, row: u64) {
-    node.line = row;
-    match &mut node.value {
-        Value::List(items) => items.iter_mut().for_each(|item| move_to(item, row)),
-        Value::Map(entries) => entries.iter_mut().for_each(|(_, child)| move_to(child, row)),
-        Value::Null | Value::Text(_) => {}
+    let node = entry.node.entry("workers");
+    match node.as_text() {
+        None => *node = Node::text(row, cell),
+        Some(earlier) if earlier.eq_ignore_ascii_case(cell) => {}
+        Some(_) => {
+            let flaw = Flaw::new("workers", "differs between rows", "make its rows agree");
+            entry.remarks.push((Severity::Error, row, flaw));
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use tidegate_core::rule::{
 
 pub use self::fields::Fields;
 use self::fields::{count, integer, lower_case, name, number, percent};
-use crate::document::{Node, Value};
+use crate::document::{self, Node, Value};
 use crate::same_word;
 use crate::scalar::{self, Error, duration};
 
@@ -87,35 +87,46 @@ fn target(fields: &mut Fields, consumer: &Name) -> Option<Target> {
 }
 
 fn workers(fields: &mut Fields) -> Option<Workers> {
-    let plain_celery = Workers::Celery { source: None, nodes: Vec::new() };
     let node = fields.node("workers")?;
-    if let Some(word) = node.as_text() {
-        if !same_word(word, "celery") {
-            let error = Error::not(word, "a kind of worker", "use `celery`, or `{http: {port: 8080}}`");
-            fields.flaw("workers", error.cause, error.fix);
-        }
-        return Some(plain_celery);
+    let Some(text) = node.as_text().map(str::trim) else {
+        return fields.within("workers", node, |fields| kind_of_workers(fields, node));
+    };
+    if same_word(text, "celery") {
+        return Some(plain_celery());
     }
-    fields.map("workers", |fields| {
-        let celery = fields.map("celery", |fields| {
-            let nodes = fields.words("nodes").unwrap_or_default();
-            let nodes = nodes.split(',').map(str::trim).filter(|node| !node.is_empty()).map(Name::from).collect();
-            Some(Workers::Celery { source: fields.optional("source", name), nodes })
-        });
-        let http = fields.map("http", |fields| {
-            let port = fields.required("port", port, "the name or number of the port in the pod's spec");
-            let path = fields.optional("path", name).unwrap_or_else(|| DRAIN_PATH.into());
-            Some(Workers::Http { port: port?, path })
-        });
-        match (node.get("celery").is_some(), fields.node("http").is_some()) {
-            (true, false) => celery.or(Some(plain_celery)),
-            (false, true) => http,
-            _ => {
-                fields.flaw("", "needs exactly one kind of worker", "give `celery`, or `http` with a port");
-                None
-            }
+    // A table's cell holds the map as text.
+    let Some(map) = text.starts_with('{').then(|| document::parse_embedded(text)).flatten() else {
+        let error = Error::not(text, "a kind of worker", "use `celery`, or `{http: {port: 8080}}`");
+        fields.flaw("workers", error.cause, error.fix);
+        return None;
+    };
+    fields.within("workers", &map, |fields| kind_of_workers(fields, &map))
+}
+
+fn kind_of_workers(fields: &mut Fields, map: &Node) -> Option<Workers> {
+    let celery = fields.map("celery", |fields| {
+        let nodes = fields.words("nodes").unwrap_or_default();
+        let nodes = nodes.split(',').map(str::trim).filter(|node| !node.is_empty()).map(Name::from).collect();
+        Some(Workers::Celery { source: fields.optional("source", name), nodes })
+    });
+    let http = fields.map("http", |fields| {
+        let port = fields.required("port", port, "the name or number of the port in the pod's spec");
+        let path = fields.optional("path", name).unwrap_or_else(|| DRAIN_PATH.into());
+        Some(Workers::Http { port: port?, path })
+    });
+    // `celery:` counts even with nothing after it.
+    match (map.get("celery").is_some(), fields.node("http").is_some()) {
+        (true, false) => celery.or_else(|| Some(plain_celery())),
+        (false, true) => http,
+        _ => {
+            fields.flaw("", "needs exactly one kind of worker", "give `celery`, or `http` with a port");
+            None
         }
-    })
+    }
+}
+
+fn plain_celery() -> Workers {
+    Workers::Celery { source: None, nodes: Vec::new() }
 }
 
 fn port(text: &str) -> Result<Port, Error> {

@@ -21,7 +21,7 @@ fn pace(direction: &Field, mut pace: Pace, to: &mut Translation) -> Result<Pace,
         to.cannot_carry(&select, "a rule cannot turn off one direction");
     }
     let (by_pods, by_percent): (Vec<_>, Vec<_>) =
-        direction.get("policies").items().into_iter().partition(|policy| policy.get("type").is("Pods"));
+        direction.get("policies").items().partition(|policy| policy.get("type").is("Pods"));
 
     let mut steps = Vec::new();
     for policy in &by_pods {

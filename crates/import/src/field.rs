@@ -7,6 +7,9 @@ use std::ptr;
 use tidegate_formats::document::{Node, Value};
 use tidegate_formats::scalar;
 
+/// No real field has a longer path. What lies below one is reported as a whole.
+const MAX_PATH_BYTES: usize = 200;
+
 #[derive(Default)]
 pub struct Seen(RefCell<HashSet<*const Node>>);
 
@@ -45,16 +48,14 @@ impl<'a> Field<'a> {
         self.node.is_some_and(|node| node.value != Value::Null && node.as_text() != Some(""))
     }
 
-    pub fn items(&self) -> Vec<Self> {
+    pub fn items(&self) -> impl Iterator<Item = Self> {
         let items = self.node.map(Node::items).unwrap_or_default().iter().enumerate();
-        items
-            .map(|(index, node)| Self { node: Some(node), path: format!("{}[{index}]", self.path), seen: self.seen })
-            .collect()
+        items.map(|(index, node)| Self { node: Some(node), path: format!("{}[{index}]", self.path), seen: self.seen })
     }
 
-    pub fn entries(&self) -> Vec<(&'a str, Self)> {
+    pub fn entries(&self) -> impl Iterator<Item = (&'a str, Self)> {
         let entries = self.node.map(Node::entries).unwrap_or_default().iter();
-        entries.map(|(key, node)| (&**key, self.child(key, Some(node)))).collect()
+        entries.map(|(key, node)| (&**key, self.child(key, Some(node))))
     }
 
     /// Counts it, and all below it, as dealt with.
@@ -98,17 +99,14 @@ impl<'a> Field<'a> {
         self.count()?.ok_or_else(|| self.missing())
     }
 
-    /// The paths of the values below it that were never read.
-    pub fn unread(&self) -> Vec<String> {
+    /// Reports the path of each value below it that was never read.
+    pub fn unread(&self, report: &mut impl FnMut(&str)) {
         match self.node.filter(|node| self.exists() && !self.seen.0.borrow().contains(&ptr::from_ref(*node))) {
-            None => Vec::new(),
-            Some(node) if node.as_text().is_some() => vec![self.path.clone()],
-            Some(_) => self
-                .items()
-                .into_iter()
-                .chain(self.entries().into_iter().map(|it| it.1))
-                .flat_map(|it| it.unread())
-                .collect(),
+            None => {}
+            Some(node) if node.as_text().is_some() || self.path.len() > MAX_PATH_BYTES => report(&self.path),
+            Some(_) => {
+                self.items().chain(self.entries().map(|(_, child)| child)).for_each(|child| child.unread(report))
+            }
         }
     }
 

@@ -19,7 +19,7 @@ pub fn translate(root: &Field, to: &mut Translation) -> Result<(), String> {
     to.rule.max = spec.get("maxReplicas").required_count()?;
     // Older versions keep in annotations what they have no field for.
     let alpha = |name| annotations.get(&format!("autoscaling.alpha.kubernetes.io/{name}"));
-    let has_metrics = !spec.get("metrics").items().is_empty() || alpha("metrics").exists();
+    let has_metrics = spec.get("metrics").items().next().is_some() || alpha("metrics").exists();
     if let Some(percent) =
         spec.get("targetCPUUtilizationPercentage").quantity()?.or((!has_metrics).then_some(DEFAULT_CPU_PERCENT))
     {
@@ -37,7 +37,7 @@ fn embedded(
     read: impl FnOnce(&Field, &mut Translation) -> Result<(), String>,
 ) -> Result<(), String> {
     let Some(json) = annotation.text() else { return Ok(()) };
-    let node = document::parse(json).ok().and_then(|mut documents| documents.pop());
+    let node = document::parse_embedded(json);
     let (node, seen) = (node.ok_or_else(|| format!("{} is not JSON", annotation.path))?, Seen::default());
     let field = annotation.embedded(&node, &seen);
     read(&field, to)?;

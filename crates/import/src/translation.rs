@@ -9,6 +9,7 @@ use tidegate_core::rule::{Measure, MetricRule, Mode, Target};
 use crate::field::Field;
 use crate::sources::Sources;
 
+const MAX_NOTES: usize = 100;
 /// Why some fields have no counterpart, by the end of their path.
 const WHY_DROPPED: [(&str, &str); 7] = [
     (".cooldownPeriod", "it governs only KEDA's last step to zero; here scale_down.window governs every step"),
@@ -46,7 +47,7 @@ impl<'a> Translation<'a> {
     }
 
     pub fn note(&mut self, note: impl Into<String>) {
-        let note = note.into();
+        let note = if self.notes.len() < MAX_NOTES { note.into() } else { "and more, which are not listed".to_owned() };
         if self.noted.insert(note.clone()) {
             self.notes.push(note);
         }
@@ -66,10 +67,10 @@ impl<'a> Translation<'a> {
     }
 
     pub fn report_unread(&mut self, field: &Field) {
-        for path in field.unread() {
+        field.unread(&mut |path| {
             let why = WHY_DROPPED.iter().find(|(end, _)| path.ends_with(end)).map(|(_, why)| format!(": {why}"));
             self.note(format!("dropped {path}{}", why.unwrap_or_default()));
-        }
+        });
     }
 
     pub fn finish(mut self, root: &Field) -> Result<Rule, String> {

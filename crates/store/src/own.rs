@@ -8,7 +8,6 @@ use std::collections::HashMap;
 
 use tidegate_formats::document::Node;
 use tidegate_formats::draft::{Draft, Entry};
-use tidegate_formats::flat;
 use tidegate_formats::problem::Problem;
 
 use self::tables::{BUDGETS, CONSUMERS, OWNER_COLUMNS, OwnTables, PARTS, Table, USES};
@@ -118,7 +117,7 @@ fn node(table: &Table, id: u64, cells: &[Option<Box<str>>]) -> Node {
     let mut node = Node::map(id);
     for ((_, key, _), cell) in table.columns.iter().zip(cells) {
         if let Some(text) = cell.as_deref().filter(|text| !text.is_empty()) {
-            *node.entry_at(key) = if *key == "workers" { flat::workers(id, text) } else { Node::text(id, text) };
+            *node.entry_at(key) = Node::text(id, text);
         }
     }
     node

@@ -105,7 +105,17 @@ impl<'a> Fields<'a> {
 
     pub fn map<T>(&mut self, key: &'static str, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let node = self.node(key)?;
-        Self::read_at(node, self.path_to(key), read).map_err(|flaws| self.flaws.extend(flaws)).ok()
+        self.within(key, node, read)
+    }
+
+    /// Runs `read` on `node`, as the map under `key`.
+    pub fn within<'b, T>(
+        &mut self,
+        key: &str,
+        node: &'b Node,
+        read: impl FnOnce(&mut Fields<'b>) -> Option<T>,
+    ) -> Option<T> {
+        Fields::read_at(node, self.path_to(key), read).map_err(|flaws| self.flaws.extend(flaws)).ok()
     }
 
     /// The items of a list.

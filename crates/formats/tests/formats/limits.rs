@@ -32,8 +32,15 @@ fn deep_nesting_is_refused_even_when_aliases_build_it() {
 fn an_alias_bomb_is_refused() {
     let levels = (1..30).map(|level| format!("x-{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)));
     let said = complaints("rules.yaml", format!("x-0: &a0 lol\n{}", levels.collect::<String>()));
-    assert!(said.contains("too large, once its aliases are expanded"), "{said}");
+    assert!(said.contains("too large, with any aliases expanded"), "{said}");
     assert!(complaints("rules.yaml", "consumers: &a [*a]").contains("inside its own anchor"));
+}
+
+#[test]
+fn aliases_cannot_multiply_a_cell() {
+    let cell = format!("{{celery: {{nodes: [&n '{}@{{pod}}', {}]}}}}", "n".repeat(240), "*n,".repeat(1_000));
+    let said = complaints("r.csv", format!("consumer;queue;threshold;min;max;workers\na;q;1;0;1;{cell}"));
+    assert!(said.starts_with("r.csv:2: consumer a: workers: ") && said.contains("is not a kind of worker"), "{said}");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use tidegate_core::reading::{Abilities, Catalog};
 use tidegate_core::rule::Context;
 use tidegate_formats::rule_file;
 
-use crate::{complaints, said, settle};
+use crate::{complaints, rules, said, settle};
 
 /// A file whose fifth line is `line`, and whose queue is sound unless that line gives the queues.
 fn file_with(line: &str) -> String {
@@ -188,4 +188,22 @@ fn a_missing_or_misspelt_column_is_named() {
     );
     let said = complaints("r.csv", "consumer_name,queue_name,threshold,min_pods,max_pods,namspace\na,q,1,0,1,b");
     assert_eq!(said, "column `namspace` is not read; if it means `namespace`, rename it");
+}
+
+#[test]
+fn a_quote_that_is_never_closed_swallows_no_rows() {
+    let file = "consumer,queue,threshold,min,max,note\n\na,q,1,0,5,\"ask Bob\nb,q,1,0,5,\n";
+    assert_eq!(complaints("r.csv", file), "r.csv: line 3: a quote is never closed; close it, or remove it");
+    assert_eq!(rules("r.csv", file.replace("Bob", "Bob\n\"")).consumers.len(), 2);
+}
+
+#[test]
+fn a_mistake_in_a_workers_cell_is_named_with_its_row() {
+    let file = "consumer,queue,threshold,min,max,workers\na,q,1,0,5,\na,r,1,0,5,{http: {prot: 80}}\n\
+                b,q,1,0,5,celery\nb,r,1,0,5,Celery\nb,s,1,0,5,{http: {port: 80}}";
+    let expected = [
+        "r.csv:3: consumer a: workers.http.prot: unknown key; did you mean `port`?",
+        "r.csv:6: consumer b: workers: differs between rows; make its rows agree",
+    ];
+    assert_eq!(complaints("r.csv", file), expected.join("\n"));
 }

@@ -37,7 +37,7 @@ pub fn guess(kind: &str, name: &str, selector: &Field, body: &Field, rule: &Rule
     }
     for expression in selector.get("matchExpressions").items() {
         let values: Vec<String> =
-            expression.get("values").items().iter().filter_map(Field::text).map(literal).collect();
+            expression.get("values").items().filter_map(|value| value.text()).map(literal).collect();
         let operator = match expression.get("operator").required()? {
             "In" => "=~",
             "NotIn" => "!~",

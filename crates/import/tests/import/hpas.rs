@@ -90,3 +90,14 @@ fn what_cannot_be_a_rule_is_skipped_with_its_reason() {
         &["already gave web a rule", "min: 10 is above the maximum", "spec.minReplicas is not a number", "no Jobs"],
     );
 }
+
+#[test]
+fn the_report_stays_short_however_much_is_dropped() {
+    let cpu = rule(&format!("metrics: [{{name: cpu, cpu_percent: 80}}], {WINDOW}"));
+    let wide = format!("[{}]", "1,".repeat(1_000));
+    let report = imports(&hpa(&format!("x: {wide}")), &cpu);
+    assert_eq!((report.matches("dropped").count(), report.matches("and more").count()), (100, 1));
+
+    let deep = format!("{}{wide}{}", "{a-long-key: ".repeat(50), "}".repeat(50));
+    assert_eq!(imports(&hpa(&format!("x: {deep}")), &cpu).matches("dropped").count(), 1);
+}
