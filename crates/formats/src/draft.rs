@@ -10,13 +10,11 @@ use tidegate_core::{ConsumerId, Name, Rule, RuleSet};
 
 use crate::document::Node;
 use crate::problem::{Problem, Severity};
-use crate::read;
+use crate::read::{self, MAX_FLAWS_SHOWN};
 use crate::scalar::excerpt;
 
 /// The most consumers, and the most budgets, that one store may hold.
 pub const MAX_ENTRIES: usize = 100_000;
-/// One mistake can cause many flaws, and the first few say enough.
-const MAX_FLAWS_SHOWN: usize = 10;
 
 /// The rules in force, and what is wrong with those in the store.
 #[derive(Clone, Debug, Default, PartialEq)]

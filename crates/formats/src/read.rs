@@ -12,7 +12,7 @@ use tidegate_core::rule::{
     Target, Workers,
 };
 
-pub use self::fields::Fields;
+pub use self::fields::{Fields, MAX_FLAWS_SHOWN};
 use self::fields::{count, integer, lower_case, name, number, percent};
 use crate::document::{self, Node, Value};
 use crate::same_word;

@@ -7,6 +7,9 @@ use crate::document::{Node, Value};
 use crate::same_word;
 use crate::scalar::{self, DecimalMark, Error, excerpt};
 
+/// One mistake can cause many flaws. The first few say enough, and each may cost a search for a suggestion.
+pub const MAX_FLAWS_SHOWN: usize = 10;
+
 pub struct Fields<'a> {
     node: &'a Node,
     path: String,
@@ -133,7 +136,7 @@ impl<'a> Fields<'a> {
         for (index, item) in items.iter().enumerate() {
             match Self::read_at(item, format!("{}[{index}]", self.path_to(key)), &read) {
                 Ok(value) => values.push(value),
-                Err(_) if self.flaws.len() > 100 => break,
+                Err(_) if self.flaws.len() >= MAX_FLAWS_SHOWN => break,
                 Err(flaws) => self.flaws.extend(flaws),
             }
         }

@@ -44,6 +44,13 @@ fn aliases_cannot_multiply_a_cell() {
 }
 
 #[test]
+fn only_the_first_mistakes_of_a_rule_are_named() {
+    let queues = "{name: q, treshold: 1},".repeat(50);
+    let said = complaints("r.yaml", format!("consumers: [{{name: a, min: 0, max: 1, queues: [{queues}]}}]"));
+    assert_eq!(said.lines().count(), 10);
+}
+
+#[test]
 fn a_message_repeats_only_the_start_of_a_long_value() {
     let long = "x".repeat(10_000);
     let said = complaints(
