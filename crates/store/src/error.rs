@@ -25,7 +25,7 @@ pub enum Error {
     NewerSchema { database: String, found: usize, known: usize },
     #[error("{table} lacks {missing}; it has {found}. A view can rename columns")]
     Columns { table: String, missing: String, found: String },
-    #[error("{store} has more than {limit} rows; split it by namespace")]
+    #[error("a table of {store} may hold at most {limit} rows; split the rules by namespace")]
     TooManyRows { store: String, limit: usize },
     #[error("reading the rules was interrupted: {0}")]
     Interrupted(String),
