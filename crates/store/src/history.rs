@@ -48,18 +48,9 @@ impl History {
     }
 
     /// At most `limit` rows, newest first.
-    pub async fn latest(&self, consumer: Option<&ConsumerId>, limit: usize) -> Result<Vec<HistoryRow>, Error> {
-        // Only Kubernetes names are ever stored, and those need no escaping.
-        let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
-        let filter = match consumer {
-            Some(ConsumerId { namespace, name }) if is_name(namespace) && is_name(name) => {
-                format!("WHERE namespace = '{namespace}' AND name = '{name}'")
-            }
-            Some(_) => return Ok(Vec::new()),
-            None => String::new(),
-        };
+    pub async fn latest(&self, limit: usize) -> Result<Vec<HistoryRow>, Error> {
         let (columns, limit) = (COLUMNS.join(", "), limit.min(Self::MAX_ROWS));
-        let sql = format!("SELECT {columns} FROM tidegate_history {filter} ORDER BY id DESC LIMIT {limit}");
+        let sql = format!("SELECT {columns} FROM tidegate_history ORDER BY id DESC LIMIT {limit}");
         Ok(self.database.session().await?.query(sql).await?.rows.iter().filter_map(history_row).collect())
     }
 }

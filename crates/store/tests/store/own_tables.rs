@@ -159,13 +159,11 @@ async fn history_is_bounded_and_no_change_of_rules(database: Database) {
     };
     store.history().unwrap().append(&[row("a", 2), row("b", 3), row("a", 4)]).await.unwrap();
     let restarted = database.own().history().unwrap();
-    assert_eq!(restarted.latest(None, 2).await.unwrap(), [row("a", 4), row("b", 3)]);
-    assert_eq!(restarted.latest(Some(&id("a")), 9).await.unwrap(), [row("a", 4), row("a", 2)]);
-    assert_eq!(restarted.latest(Some(&id("a' OR ''='")), 9).await.unwrap(), []);
+    assert_eq!(restarted.latest(2).await.unwrap(), [row("a", 4), row("b", 3)]);
 
     database.execute(&format!("UPDATE tidegate_history SET id = {} WHERE to_pods = 4", History::MAX_ROWS + 2)).await;
     restarted.append(&[row("c", 5)]).await.unwrap();
-    let mut left: Vec<u32> = restarted.latest(None, 9).await.unwrap().iter().map(|row| row.to).collect();
+    let mut left: Vec<u32> = restarted.latest(9).await.unwrap().iter().map(|row| row.to).collect();
     left.sort_unstable();
     assert!(left.ends_with(&[4, 5]) && !left.contains(&2), "{left:?}");
     assert!(tokio::time::timeout(Duration::from_secs(1), feed.next()).await.is_err());

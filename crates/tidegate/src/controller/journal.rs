@@ -82,7 +82,7 @@ async fn keep(history: History, mut jobs: mpsc::Receiver<Job>, shared: Arc<Share
             }
         }
         if reload {
-            match history.latest(None, RELOADED).await {
+            match history.latest(RELOADED).await {
                 Ok(stored) => shared.lock().load_history(stored.into_iter().map(as_change)),
                 Err(error) => tracing::warn!(error = error.to_string(), "cannot read the history"),
             }
