@@ -55,6 +55,10 @@ impl Node {
         if let Value::Text(text) = &self.value { Some(text) } else { None }
     }
 
+    pub fn is_blank(&self) -> bool {
+        self.value == Value::Null || self.as_text().is_some_and(|text| text.trim().is_empty())
+    }
+
     pub fn items(&self) -> &[Self] {
         if let Value::List(items) = &self.value { items } else { &[] }
     }
@@ -159,7 +163,7 @@ fn parse_within(text: &str, room: usize) -> Result<Vec<Node>, Error> {
 }
 
 /// Undoes what copying from a web page does, and blanks the `//` comments that editors allow in JSON.
-fn tidy(text: &str) -> String {
+pub fn tidy(text: &str) -> String {
     let is_comment = |line: &str| line.trim_start().starts_with("//");
     let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !is_comment(line));
     let is_json = first.is_some_and(|line| line.starts_with(['{', '[']));

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::Value;
 use tidegate_core::Name;
+use tidegate_formats::document::tidy;
 
 use super::{ConfigError, is_name, unknown};
 use crate::settings::{Declaration, Url, read_text};
@@ -22,7 +23,7 @@ pub struct Contents {
 
 pub fn read(path: &Path) -> Result<Contents, ConfigError> {
     let text = read_text(path).map_err(|source| ConfigError::Read { path: path.into(), source })?;
-    parse(&text, path.parent().unwrap_or(Path::new("")))
+    parse(&tidy(&text), path.parent().unwrap_or(Path::new("")))
         .map_err(|problem| ConfigError::File { path: path.into(), problem })
 }
 
@@ -31,7 +32,7 @@ fn parse(text: &str, directory: &Path) -> Result<Contents, String> {
     let document: Value = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let place = error.location().map(|at| format!("line {}, column {}: ", at.line(), at.column()));
         format!(
-            "{}this is not valid YAML, or nests too deeply; use plain spaces (no tabs or no-break spaces), \
+            "{}this is not valid YAML, or nests too deeply; indent with spaces, \
              give each key once, and put URLs and queries in quotes",
             place.unwrap_or_default()
         )

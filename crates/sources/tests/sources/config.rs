@@ -43,7 +43,9 @@ fn a_flag_wins_over_a_variable_and_that_over_the_file() {
 fn a_file_is_read_the_same_however_it_was_saved() {
     let clean = "---\nsources:\n  default:\n    url: amqp://broker//  # jobs\n    ca_file:\nnamespaces: [no, search]\n";
     let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
-    for file in [clean.into(), format!("\u{feff}{clean}").into(), clean.replace('\n', "\r\n").into(), utf16] {
+    let pasted = format!("```yaml\n{}```\n", clean.replace(": ", ":\u{a0}"));
+    let texts = [clean.into(), format!("\u{feff}{clean}"), clean.replace('\n', "\r\n"), pasted];
+    for file in texts.map(String::into_bytes).into_iter().chain([utf16]) {
         let config = load(file, &[], &[]).unwrap();
         assert_eq!(urls(&config), ["default=amqp://broker//"]);
         assert_eq!(config.namespaces().unwrap().join(" "), "no search");
