@@ -8,9 +8,10 @@ use std::sync::Arc;
 use tidegate_core::rule::{Budget, Context, Flaw};
 use tidegate_core::{ConsumerId, Name, Rule, RuleSet};
 
-use crate::document::Node;
+use crate::document::{Node, Value};
 use crate::problem::{Problem, Severity};
 use crate::read::{self, MAX_FLAWS_SHOWN};
+use crate::same_word;
 use crate::scalar::excerpt;
 
 /// The most consumers, and the most budgets, that one store may hold.
@@ -78,6 +79,19 @@ pub trait Origin: Send + Sync {
 impl Draft {
     pub fn new(origin: impl Origin + 'static) -> Self {
         Self { consumers: Vec::new(), budgets: Vec::new(), problems: Vec::new(), origin: Box::new(origin) }
+    }
+
+    /// Puts the consumers that name no namespace into this one.
+    pub fn place_in(&mut self, namespace: &str) {
+        for Entry { node, .. } in &mut self.consumers {
+            let Value::Map(keys) = &mut node.value else { continue };
+            let named = Node::text(node.line, namespace);
+            match keys.iter_mut().find(|(key, _)| same_word(key, "namespace")) {
+                Some((_, blank)) if blank.is_blank() => *blank = named,
+                Some(_) => {}
+                None => keys.push(("namespace".into(), named)),
+            }
+        }
     }
 
     /// The rules in force, given those that were in force `before`.

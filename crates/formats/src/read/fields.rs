@@ -68,9 +68,7 @@ impl<'a> Fields<'a> {
         if !self.known.contains(&key) {
             self.known.push(key);
         }
-        let is_blank =
-            |node: &Node| node.value == Value::Null || node.as_text().is_some_and(|text| text.trim().is_empty());
-        self.node.get(key).filter(|node| !is_blank(node))
+        self.node.get(key).filter(|node| !node.is_blank())
     }
 
     pub fn optional<T>(&mut self, key: &'static str, parse: impl FnOnce(&str) -> Result<T, Error>) -> Option<T> {

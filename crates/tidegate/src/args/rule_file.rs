@@ -20,8 +20,13 @@ pub struct RuleFileArgs {
 }
 
 impl RuleFileArgs {
+    /// `--namespace` becomes part of the rules, since the controller that reads them has a default of its own.
     pub fn read(&self) -> Result<Draft, tidegate_store::Error> {
-        tidegate_store::read_file(&self.file)
+        let mut draft = tidegate_store::read_file(&self.file)?;
+        if let Some(namespace) = &self.cluster.namespace {
+            draft.place_in(namespace);
+        }
+        Ok(draft)
     }
 
     /// The sources that rules name are checked only if some are given. None is contacted.

@@ -26,6 +26,18 @@ async fn fail(tidegate: &Tidegate, command: &str, code: i32) -> String {
 }
 
 #[tokio::test]
+async fn rules_stay_in_the_namespace_that_they_were_applied_to() {
+    let rule = |keys| format!("- {{{keys}, min: 0, max: 1, queues: [{{name: q, threshold: 1}}]}}\n");
+    let rules = ["name: a", "name: b, Namespace: ''", "name: c, namespace: mail"].map(rule).concat();
+    let tidegate = with_rules(&format!("consumers:\n{rules}"));
+    succeed(&tidegate, "apply -f rules.yaml -n search").await;
+    let table = succeed(&tidegate, "get -n elsewhere").await;
+    let ids: Vec<String> =
+        table.lines().map(|row| row.split_whitespace().take(2).collect::<Vec<_>>().join("/")).collect();
+    assert_eq!(ids[1..], ["mail/c", "search/a", "search/b"]);
+}
+
+#[tokio::test]
 async fn rules_are_applied_changed_and_deleted() {
     let tidegate = with_rules(THREE_CONSUMERS);
     assert_eq!(succeed(&tidegate, "validate -f rules.yaml").await, "valid: 3 consumers, 0 budgets\n");
