@@ -114,7 +114,11 @@ fn add(consumer: &mut Consumer, entry: usize, queue: &Queue, depth: &Depth, work
 
 fn add_unknown(consumer: &mut Consumer, entry: usize, what: &'static str, name: &Name, unknown: &Unknown) {
     match unknown.kind {
-        UnknownKind::Empty if consumer.rule.queues[entry].empty == Empty::Zero => return,
+        UnknownKind::Empty if consumer.rule.queues[entry].empty == Empty::Zero => {
+            // It is a whole reading, of a queue that has no partitions.
+            consumer.tally.partitions = None;
+            return;
+        }
         UnknownKind::Missing => consumer.tally.keep_one = Some(KeepOne::MissingQueue),
         UnknownKind::Empty | UnknownKind::Failed => {}
     }

@@ -170,6 +170,16 @@ fn an_empty_result_is_zero_only_if_the_rule_says_so() {
 }
 
 #[test]
+fn a_queue_whose_empty_result_is_zero_keeps_its_window_and_its_spare_pods() {
+    let mut app = Rule { spare: 3, ..rule("app", 0, 20) };
+    (app.queues[0].empty, app.scale_down.window) = (Empty::Zero, Some(secs(60)));
+    let mut story = Story::new([app]);
+    story.depth("app", Depth::whole(7.0)).settle();
+    story.read(Probe::queue("app"), Reading::Unknown(Unknown::empty("no series")));
+    assert_eq!([59, 1].map(|seconds| story.wait(seconds).replicas("app")), [10, 3]);
+}
+
+#[test]
 fn a_level_does_not_compound_before_it_has_had_time_to_settle() {
     let measure = Measure::Query { query: query("latency"), kind: MetricKind::Level, threshold: 2.0 };
     let mut story =
