@@ -3,6 +3,7 @@
 //!
 //! Each stage takes the count so far, returns a count, and adds a reason if it changed anything.
 
+mod anchor;
 mod bounds;
 mod brakes;
 pub(crate) mod budgets;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::anchor::Anchor;
 use super::work::Tally;
 use super::{Pass, metrics, wait};
 use crate::drain::Tracked;
@@ -19,7 +20,7 @@ pub struct Memory {
     blind_since: Option<Time>,
     has_seen: bool,
     unconfirmed_since: Option<Time>,
-    levels: metrics::Anchor,
+    anchor: Anchor,
     /// Boxed, since most rules have thresholds.
     pub wait: Option<Box<wait::Memory>>,
 }
@@ -34,7 +35,7 @@ pub struct Demand {
 pub fn ask(pass: &mut Pass<'_>, tally: &Tally, links: &Links, tracked: &Tracked, memory: &mut Memory) -> Demand {
     let for_queues = for_queues(pass, tally, tracked, memory);
     let for_queues = that_can_help(pass, tally, for_queues, &mut memory.unconfirmed_since);
-    let for_metrics = metrics::ask(pass, &links.metric_gauges, tracked, &mut memory.levels);
+    let for_metrics = metrics::ask(pass, &links.metric_gauges, tracked, &mut memory.anchor);
     let known_pods = for_queues.max(for_metrics.pods);
     let blind = tally.blind || for_metrics.blind;
     let whole = !blind && !tally.partial;

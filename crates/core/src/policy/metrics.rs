@@ -1,42 +1,15 @@
 //! The pods that a rule's metrics ask for. Each asks for its own count, and the highest wins.
 
-use std::time::Duration;
-
+use super::anchor::Anchor;
 use super::{Pass, resources};
 use crate::drain::Tracked;
 use crate::rule::{Measure, MetricKind, MetricRule};
-use crate::{Name, Reason, Time};
-
-/// How long a level such as latency is given to show the effect of a change in pods.
-const LEVEL_SETTLES: Duration = Duration::from_secs(30);
+use crate::{Name, Reason};
 
 #[derive(Default)]
 pub struct Ask {
     pub pods: u32,
     pub blind: bool,
-}
-
-/// The ready pods that a level is a measure of.
-///
-/// Pods x value / threshold compounds if new pods are multiplied by a value from before they ran, and passes come many
-/// times a second. So after each change the count from before it is used, until the level has had time to settle.
-#[derive(Debug, Default)]
-pub struct Anchor {
-    pods: u32,
-    replicas: Option<u32>,
-    held_until: Time,
-}
-
-impl Anchor {
-    fn pods(&mut self, pass: &mut Pass<'_>, ready: u32) -> u32 {
-        if self.replicas.replace(pass.current).is_some_and(|before| before != pass.current) {
-            self.held_until = pass.alarm.now + LEVEL_SETTLES;
-        }
-        if !pass.alarm.is_before(self.held_until) {
-            self.pods = ready;
-        }
-        self.pods.max(1)
-    }
 }
 
 pub fn ask(pass: &mut Pass<'_>, gauges: &[Option<usize>], tracked: &Tracked, anchor: &mut Anchor) -> Ask {
@@ -63,7 +36,7 @@ fn ask_one(
     let (query, kind, threshold) = match &metric.measure {
         Measure::Query { query, kind, threshold } => (query, *kind, *threshold),
         Measure::Resource { target, container } => {
-            return resources::ask(pass, &metric.name, *target, container.as_ref(), tracked);
+            return resources::ask(pass, &metric.name, *target, container.as_ref(), tracked, anchor);
         }
     };
     let gauge = pass.world.gauges.get(gauge.ok_or("it has no source")?);
@@ -75,7 +48,7 @@ fn ask_one(
     let pods = match kind {
         MetricKind::Total => pass.round(value / threshold),
         MetricKind::Level => {
-            let measured = anchor.pods(pass, tracked.ready_pods());
+            let measured = anchor.pods(pass, tracked.ready_pods()).max(1);
             let pods = pass.round(f64::from(measured) * value / threshold);
             // Whatever is ready, a level over its threshold never asks for fewer, nor one under it for more.
             if value >= threshold { pods.max(pass.current) } else { pods.min(pass.current.max(1)) }

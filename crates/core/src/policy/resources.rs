@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::Pass;
+use super::anchor::Anchor;
 use crate::drain::Tracked;
 use crate::rule::ResourceTarget;
 use crate::workload::{ContainerUsage, PodUsage, Stage};
@@ -22,7 +23,10 @@ pub fn ask(
     target: ResourceTarget,
     container: Option<&Name>,
     tracked: &Tracked,
+    anchor: &mut Anchor,
 ) -> Result<u32, Name> {
+    // The samples of the pods that stay do not yet show the load of these.
+    let just_removed = anchor.pods(pass, tracked.ready_pods()).saturating_sub(tracked.ready_pods());
     if pass.current == 0 {
         return Ok(0);
     }
@@ -51,7 +55,7 @@ pub fn ask(
     let pods = if ratio > 1.0 {
         pass.round(ratio * sampled).max(pass.current)
     } else {
-        pass.round(ratio * sampled + unsampled).min(pass.current)
+        pass.round(ratio * (sampled + f64::from(just_removed)) + unsampled).min(pass.current)
     };
     let (unit, target) = match target {
         ResourceTarget::CpuPercent(percent) | ResourceTarget::MemoryPercent(percent) => ("%", percent),

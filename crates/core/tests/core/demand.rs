@@ -189,29 +189,40 @@ fn a_level_does_not_compound_before_it_has_had_time_to_settle() {
     assert_eq!(story.value("latency", 2.0).wait(90).replicas("app"), 12);
 }
 
+/// These pods at a target of half a core. A negative figure is a pod that is still starting.
+fn using_cpu(pods: u32, cores: &[f64]) -> Story {
+    let measure = Measure::Resource { target: ResourceTarget::CpuPercent(50.0), container: None };
+    let mut story =
+        Story::new([Rule { metrics: vec![MetricRule { name: "cpu".into(), measure }], ..rule("app", 1, 99) }]);
+    let usage = cores.iter().enumerate().map(|(at, &cores)| {
+        let container = ContainerUsage {
+            name: "main".into(),
+            cpu_cores: cores.abs(),
+            memory_bytes: 0.0,
+            cpu_request: Some(1.0),
+            memory_request: None,
+        };
+        PodUsage { pod: format!("app-{at}").into(), containers: vec![container], starting: cores < 0.0 }
+    });
+    story.fleet.record_usage(&workload_id("app"), Ok(usage.collect()), story.now);
+    story.resize("app", pods);
+    story
+}
+
 #[test]
 fn cpu_takes_unsampled_pods_for_idle_going_up_and_for_on_target_going_down() {
-    let measure = Measure::Resource { target: ResourceTarget::CpuPercent(50.0), container: None };
-    let cpu = Rule { metrics: vec![MetricRule { name: "cpu".into(), measure }], ..rule("app", 1, 99) };
-    // Four pods each time; a negative figure is a pod that is still starting.
     let cases: [(&[f64], u32); 5] =
         [(&[1.0; 4], 8), (&[0.75, 0.75], 4), (&[0.1, 0.1], 3), (&[0.5, 0.5, 0.5, -9.0], 4), (&[], 4)];
     for (cores, pods) in cases {
-        let usage = cores.iter().enumerate().map(|(at, &cores)| {
-            let container = ContainerUsage {
-                name: "main".into(),
-                cpu_cores: cores.abs(),
-                memory_bytes: 0.0,
-                cpu_request: Some(1.0),
-                memory_request: None,
-            };
-            PodUsage { pod: format!("app-{at}").into(), containers: vec![container], starting: cores < 0.0 }
-        });
-        let mut story = Story::new([cpu.clone()]);
-        story.fleet.record_usage(&workload_id("app"), Ok(usage.collect()), story.now);
-        story.resize("app", 4).pass();
+        let mut story = using_cpu(4, cores);
+        story.pass();
         assert_eq!(story.replicas("app"), pods, "{cores:?}");
     }
+}
+
+#[test]
+fn samples_from_before_a_scale_in_cause_no_second_one() {
+    assert_eq!(using_cpu(8, &[0.25; 8]).wait(29).replicas("app"), 4);
 }
 
 #[test]

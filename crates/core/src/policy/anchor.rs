@@ -1,0 +1,32 @@
+//! The ready pods that a level, or the use of CPU or memory, is a measure of.
+//!
+//! Pods x value / threshold compounds if the pods after a change are multiplied by a value from before it, and passes
+//! come many times a second. So after each change the count from before it is used, until the value has had time to
+//! settle.
+
+use std::time::Duration;
+
+use super::Pass;
+use crate::Time;
+
+/// How long a value such as latency is given to show the effect of a change in pods.
+const SETTLES_WITHIN: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Default)]
+pub struct Anchor {
+    pods: u32,
+    replicas: Option<u32>,
+    held_until: Time,
+}
+
+impl Anchor {
+    pub fn pods(&mut self, pass: &mut Pass<'_>, ready: u32) -> u32 {
+        if self.replicas.replace(pass.current).is_some_and(|before| before != pass.current) {
+            self.held_until = pass.alarm.now + SETTLES_WITHIN;
+        }
+        if !pass.alarm.is_before(self.held_until) {
+            self.pods = ready;
+        }
+        self.pods
+    }
+}
