@@ -34,6 +34,7 @@ use super::work::Tally;
 use crate::decision::Stage;
 use crate::drain::Tracked;
 use crate::reason::{Estimates, Wait};
+use crate::rule::Workers;
 use crate::worker::Report;
 use crate::{Decision, Reason, Time};
 
@@ -79,7 +80,7 @@ impl Memory {
         // What workers have prefetched still waits.
         let running = (tally.work - tally.waiting).clamp(0.0, all_slots);
         let waiting = tally.work - running;
-        if pass.rule.workers.is_none() {
+        if !matches!(pass.rule.workers, Some(Workers::Celery { .. })) {
             self.task_time.use_the_broker();
         }
         let ended = self.task_time.observe(tally, all_slots, goal, now);

@@ -2,7 +2,7 @@
 
 use tidegate_core::reading::{Depth, Probe, QueueProbe, Reading, Unknown};
 use tidegate_core::reason::{Estimates, Wait};
-use tidegate_core::rule::{Brake, QueueSelector};
+use tidegate_core::rule::{Brake, Port, QueueSelector, Workers};
 use tidegate_core::workload::Stage;
 use tidegate_core::{Reason, Rule, Run};
 
@@ -66,6 +66,16 @@ fn task_time_and_arrival_rate_are_learned_from_the_broker_alone() {
     assert_near(estimates(&story).task_seconds, 2.0);
     assert_near(Some(estimates(&story).arrivals_per_second), 5.0);
     assert_eq!(story.replicas("mail"), 10);
+}
+
+#[test]
+fn a_rule_that_moves_from_celery_to_a_drain_url_learns_from_the_broker() {
+    let mut story = Story::new([waiting(celery("mail", 1, 500))]);
+    story.resize("mail", 1).app("mail").worker("mail-0").report.started = Some(0);
+    show(&mut story, 0, 1, 0.0).wait(3).app("mail").worker("mail-0").report.started = None;
+    let drain_url = Workers::Http { port: Port::Number(80), path: "/drain".into() };
+    learned(story.edit_rules(|rules| rules.consumers[0].workers = Some(drain_url)));
+    assert_near(estimates(&story).task_seconds, 2.0);
 }
 
 #[test]
