@@ -57,6 +57,16 @@ pub struct Links {
     pub brake_gauges: Vec<usize>,
     /// Each real queue once, with the entry that applies to it.
     pub queues: Vec<(usize, usize)>,
+    /// The same queues in the order of their names. Empty if there is only one, which has all the tasks.
+    by_name: Vec<usize>,
+}
+
+impl Links {
+    /// The queue that a worker means. A pattern can match thousands, and every pod names some in every pass.
+    pub fn queue_named(&self, name: &Name, queues: &[Queue]) -> Option<usize> {
+        let first = self.by_name.partition_point(|&queue| queues[queue].name < *name);
+        self.by_name.get(first).copied().filter(|&queue| queues[queue].name == *name)
+    }
 }
 
 /// Makes a gauge for everything that the rules measure.
@@ -123,6 +133,11 @@ pub fn link(consumers: &mut [Consumer], gauges: &Gauges) -> Vec<Queue> {
             queue.listings.push(Listing { consumer, entry });
             queue.counts_ready_only &= listed.count == Count::Ready;
             links.queues.push((at, entry));
+        }
+        links.by_name.clear();
+        if links.queues.len() > 1 {
+            links.by_name.extend(links.queues.iter().map(|&(queue, _)| queue));
+            links.by_name.sort_by_key(|&queue| &queues[queue].name);
         }
     }
     queues

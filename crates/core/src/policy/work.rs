@@ -83,8 +83,9 @@ pub fn hear_workers(consumer: &mut Consumer, tracked: &Tracked, queues: &mut [Qu
         linked.iter().for_each(|&(queue, _)| queues[queue].at_workers.partial = true);
         return;
     }
-    let (mut heard, mut holders, mut placed, mut partial) = (Heard::default(), 0_u32, 0_u32, false);
-    let (mut deferred_leaving, mut deferred_live) = (0_u32, 0_u32);
+    let (mut heard, mut partial) = (Heard::default(), false);
+    let (mut unresponsive_pods, mut idle_holders) = (0_u32, 0_u32);
+    let (mut booked_tasks, mut deferred_leaving, mut deferred_live) = (0_u32, 0_u32, 0_u32);
     for pod in tracked.pods.iter().filter(|pod| pod.runs()) {
         partial |= pod.answer().is_none();
         let Some(report) = pod.report() else { continue };
@@ -99,26 +100,26 @@ pub fn hear_workers(consumer: &mut Consumer, tracked: &Tracked, queues: &mut [Qu
         // A busy solo worker does not answer, so one that has fallen silent is taken to be working.
         let silent_since = pod.silence().map(|(_, since)| since);
         let trusted = silent_since.is_none_or(|since| alarm.is_before(since + TRUST_LAST_REPORT));
-        heard.blocked += u32::from(silent_since.is_some() && (!trusted || report.load() == 0));
+        unresponsive_pods += u32::from(silent_since.is_some() && (!trusted || report.load() == 0));
         if !trusted {
             continue;
         }
         heard.load = heard.load.saturating_add(report.load());
-        holders += u32::from(report.deferred > 0 && report.load() == 0 && pod.fence().is_none());
-        for (name, tasks) in report.by_queue.iter().filter(|_| linked.len() > 1) {
-            if let Some(&(queue, _)) = linked.iter().find(|&&(queue, _)| queues[queue].name == *name) {
+        idle_holders += u32::from(report.deferred > 0 && report.load() == 0 && pod.fence().is_none());
+        for (name, tasks) in &report.by_queue {
+            if let Some(queue) = consumer.links.queue_named(name, queues) {
                 queues[queue].at_workers.load += f64::from(*tasks);
-                placed = placed.saturating_add(*tasks);
+                booked_tasks = booked_tasks.saturating_add(*tasks);
             }
         }
     }
     heard.returning = consumer.memory.work.returning(heard.deferred, deferred_leaving, deferred_live, alarm);
     heard.deferred = heard.deferred.max(deferred_live + heard.returning);
-    heard.blocked *= u32::from(work_waited);
-    heard.blocked += consumer.memory.work.clogged(holders, heard.deferred, work_waited, alarm);
+    let clogged = consumer.memory.work.clogged(idle_holders, heard.deferred, work_waited, alarm);
+    heard.blocked = clogged + if work_waited { unresponsive_pods } else { 0 };
     linked.iter().for_each(|&(queue, _)| queues[queue].at_workers.partial |= partial);
     if let Some(&(first, _)) = linked.first() {
-        queues[first].at_workers.load += f64::from(heard.load.saturating_sub(placed));
+        queues[first].at_workers.load += f64::from(heard.load.saturating_sub(booked_tasks));
     }
     consumer.tally.workers = heard;
 }

@@ -8,7 +8,7 @@ use tidegate_core::rule::{
 use tidegate_core::workload::{ContainerUsage, Pause, PodUsage};
 use tidegate_core::{Rule, Run};
 
-use crate::story::{Story, metric, pattern, query, rule, secs, workload_id};
+use crate::story::{Story, celery, metric, pattern, query, rule, secs, workload_id};
 
 fn with_queues(name: &str, max: u32, queues: &[(&str, f64)]) -> Rule {
     Rule {
@@ -67,6 +67,15 @@ fn a_queue_that_is_matched_twice_counts_once_at_the_threshold_that_names_it() {
 
     story.read(pattern("jobs-*"), Reading::Unknown(Unknown::failed("a page failed"))).ready("jobs-a", 0);
     assert_eq!(story.settle().replicas("app"), 5);
+}
+
+#[test]
+fn a_workers_tasks_count_at_the_threshold_of_their_queue_or_else_of_the_first() {
+    let queues = [("z", 1.0), ("a", 10.0), ("m", 100.0)].map(|(name, threshold)| QueueRule::named(name, threshold));
+    let mut story = Story::new([Rule { queues: queues.into(), ..celery("app", 0, 99) }]);
+    let report = &mut story.resize("app", 1).app("app").workers[0].report;
+    (report.running, report.by_queue) = (234, vec![("a".into(), 30), ("m".into(), 200), ("other".into(), 4)]);
+    assert_eq!(story.settle().replicas("app"), 3 + 2 + 4);
 }
 
 #[test]
