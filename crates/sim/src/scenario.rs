@@ -83,7 +83,7 @@ pub struct Scenario {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Intake {
     pub queue: usize,
-    /// The first entry of the rule's `queues` that selects it.
+    /// The entry of the rule's `queues` that names it, or else the first pattern that fits it.
     pub entry: usize,
 }
 
@@ -178,7 +178,8 @@ fn intakes(rule: &Rule, queues: &[Name], indexes: &HashMap<Name, usize>) -> Vec<
             }
         }
     }
-    intakes.sort_by_key(|intake| intake.queue);
+    intakes
+        .sort_by_key(|intake| (intake.queue, matches!(rule.queues[intake.entry].selector, QueueSelector::Pattern(_))));
     intakes.dedup_by_key(|intake| intake.queue);
     intakes
 }

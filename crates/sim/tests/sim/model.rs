@@ -82,6 +82,14 @@ fn an_hpa_remembers_the_syncs_that_the_simulator_skipped() {
 }
 
 #[test]
+fn a_peer_counts_a_queue_that_is_matched_twice_at_the_threshold_that_names_it() {
+    let rules = one("min: 0, max: 100, queues: [{pattern: 'j*', threshold: 1}, {name: jobs, threshold: 10}]");
+    let figures = replay(Policy::Hpa, rules, &jobs([(0.0, 100.0); 10]), pods(10, 1));
+    // One pod takes them in turn.
+    assert_eq!(figures.waits.percentile(100), 900.0);
+}
+
+#[test]
 fn consumers_split_a_queue_by_share_and_stay_within_their_budget() {
     let shared = |limit: u32| {
         rules(&format!(
