@@ -8,8 +8,6 @@ use crate::timeline::Timeline;
 use crate::world::World;
 use crate::{Scenario, Waits};
 
-/// After the last task, pods are still charged for while they wind down. No HPA window is longer than this.
-const WIND_DOWN: Micros = HOUR + 60 * clock::SECOND;
 /// Tasks that no pod takes are given up after a week, in which every schedule has had its turn.
 const PATIENCE: Micros = 8 * DAY;
 const TASKS_PER_PROGRESS_CALL: usize = 4_096;
@@ -44,12 +42,13 @@ pub(crate) fn replay(scenario: &Scenario, mut scaler: impl Scaler, progress: &dy
     let mut world = World::new(scenario, &scaler.initial_pods());
     let tasks = &scenario.trace.tasks;
     let longest = clock::from_seconds(tasks.iter().map(|task| task.seconds).fold(0.0, f32::max).into());
+    let wind_down = wind_down(scenario);
     let mut published = 0;
     loop {
         let arrival = tasks.get(published).map_or(NEVER, |task| task.arrival);
         let (event, turn) = (world.next_event(), scaler.next_turn(&world));
         let next = arrival.min(event).min(turn);
-        let patience = if world.waiting + world.running == 0 { WIND_DOWN } else { PATIENCE + longest };
+        let patience = if world.waiting + world.running == 0 { wind_down } else { PATIENCE + longest };
         if arrival == NEVER && next > world.progressed_at + patience {
             break;
         }
@@ -67,6 +66,12 @@ pub(crate) fn replay(scenario: &Scenario, mut scaler: impl Scaler, progress: &dy
     }
     progress(published % TASKS_PER_PROGRESS_CALL);
     account(scenario, world)
+}
+
+/// For how long after the last task a scale-in is waited for. Without a limit, a schedule would never let the run end.
+fn wind_down(scenario: &Scenario) -> Micros {
+    let windows = scenario.rules.consumers.iter().map(|rule| clock::micros(rule.down_window()));
+    windows.fold(HOUR, Micros::max) + 60 * clock::SECOND
 }
 
 /// The run ends with its last task or its last scale-in. Pods that remain are charged for until then.

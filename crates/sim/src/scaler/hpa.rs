@@ -62,6 +62,8 @@ impl Hpa {
         } else {
             highest.min(current.saturating_mul(2).max(4))
         };
+        // A repeated proposal outlasts the one before it in every window.
+        self.proposals.pop_back_if(|&mut (_, last)| last == proposal);
         self.proposals.push_back((now, proposal));
         desired.max(self.min).min(self.max)
     }

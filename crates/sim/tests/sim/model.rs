@@ -41,6 +41,14 @@ fn a_pod_is_paid_for_from_its_request_until_its_window_ends() {
 }
 
 #[test]
+fn a_window_of_many_hours_is_paid_for_in_full() {
+    for policy in [Policy::Tidegate, Policy::Keda] {
+        let rules = one(&format!("{ONE_EACH}, scale_down: {{window: 6h}}"));
+        assert_within(1.0, replay(policy, rules, &jobs([(0.0, 20.0)]), pods(10, 1)).pod_hours, 6.0);
+    }
+}
+
+#[test]
 fn work_goes_unseen_until_the_next_reading() {
     let conditions = Conditions { reading_delay: Duration::from_secs(15), ..pods(10, 1) };
     let figures = replay(Policy::Tidegate, one(ONE_EACH), &jobs([(0.0, 1.0), (301.0, 1.0)]), conditions);
