@@ -1,8 +1,9 @@
 //! `fixed` and `--tune`.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use tidegate_sim::{Policy, Request, Trace};
+use tidegate_sim::{Policy, Request, Scenario, Trace};
 
 use crate::scene::{compare, exponential, generated, jobs, one, only, pods, replay, rules};
 
@@ -16,6 +17,21 @@ fn fixed_is_the_smallest_fleet_that_meets_the_goal() {
     let rules = one("min: 0, max: 400, wait: 30s, queues: [{name: jobs}]");
     let comparison = compare(rules, &jobs([(0.0, 10.0); 100]), pods(10, 1), &only(Policy::Fixed));
     assert_eq!(comparison.outcomes[0].settings, ["24 pods"]);
+}
+
+#[test]
+fn fixed_takes_few_replays_for_consumers_of_one_queue_with_different_goals() {
+    let rules = rules(
+        "consumers:
+  - {name: patient, min: 0, max: 1000, wait: 24h, queues: [{name: jobs}]}
+  - {name: urgent, min: 0, max: 1000, wait: 5s, queues: [{name: jobs}]}",
+    );
+    let scenario = Scenario::new(rules, jobs([(0.0, 10.0); 1_000]), pods(10, 1)).unwrap();
+    let replayed = AtomicUsize::new(0);
+    let count = |_, tasks| _ = replayed.fetch_add(tasks, Ordering::Relaxed);
+    let comparison = tidegate_sim::compare(&scenario, &only(Policy::Fixed), &count);
+    assert_eq!(comparison.outcomes[0].settings, ["0 pods", "950 pods"]);
+    assert!(replayed.into_inner() <= 25 * 1_000);
 }
 
 #[test]
