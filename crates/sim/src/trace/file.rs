@@ -152,9 +152,12 @@ fn iso_time(text: &str) -> Option<(Micros, TimeFormat)> {
     Some((Offset::UTC.to_timestamp(civil).ok()?.as_microsecond(), TimeFormat::WithoutOffset))
 }
 
-/// A title may name a unit, as `duration (ms)` does. The default is seconds.
+/// A title may name a unit, as `duration (ms)` and `arrival (in days)` do. The default is seconds.
 fn unit(title: &str) -> f64 {
     let remark = title.split(['(', '[', '（', ')', ']', '）']).nth(1).unwrap_or_default().trim().to_lowercase();
-    let one = format!("1 {remark}").parse::<jiff::SignedDuration>();
-    one.map_or(1.0, |one| one.as_secs_f64())
+    let seconds_in = |word: &str| {
+        let one: jiff::Span = format!("1 {word}").parse().ok()?;
+        Some(one.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.as_secs_f64())
+    };
+    remark.split([' ', '.', ',']).find_map(seconds_in).unwrap_or(1.0)
 }

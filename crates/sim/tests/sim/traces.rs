@@ -16,6 +16,7 @@ fn ordinary_forms_of_one_trace_read_the_same() {
         "\u{feff}Arrival;Duration;Queue\r\n0;1,5;mail\r\n;;\r\n2,25;90;mail\r\n",
         "Tasks of Monday\n\nqueue\tid\tduration (s)\tarrival\nmail\t1\t1.5\t0\n mail \t2\t90\t2.25\n",
         "arrival (ms),duration [ms],queue\n0,1500,mail\n2250,90000,mail",
+        "arrival (in ms),duration (min.),queue\n0,0.025,mail\n2250,1.5,mail",
         "arrival,duration,queue\n0,1500ms,mail\n2.25,00:01:30,mail",
         "arrival,duration,queue\n2024-01-01T00:00:00Z,1.5,mail\n2024-01-01T01:00:02.25+01:00,90,mail",
         "arrival,duration,queue\n2024-01-01 00:00:00,1.5,mail\n2024-01-01 00:00:02.250,90,mail",
@@ -24,6 +25,11 @@ fn ordinary_forms_of_one_trace_read_the_same() {
         let figures = |trace: &Trace| (trace.tasks(), trace.work_hours(), trace.span_hours());
         assert_eq!(read(form).as_ref().map(figures), Ok(figures(&clean)), "{form}");
     }
+}
+
+#[test]
+fn arrivals_may_be_in_days_as_spreadsheets_count_them() {
+    assert_eq!(read("arrival (days),duration,queue\n0,1,mail\n0.5,1,mail").unwrap().span_hours(), 12.0);
 }
 
 #[test]
