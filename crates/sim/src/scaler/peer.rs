@@ -15,7 +15,7 @@ use crate::clock::{self, Micros, NEVER, SECOND};
 use crate::world::World;
 
 const KEDA_DEFAULT_POLL: Micros = 30 * SECOND;
-pub(crate) const KEDA_FASTEST_POLL: Micros = SECOND;
+const KEDA_FASTEST_POLL: Micros = SECOND;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Kind {

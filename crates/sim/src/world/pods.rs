@@ -66,11 +66,12 @@ impl World {
     }
 
     pub(super) fn remove_pod(&mut self, index: usize) {
+        let listed = &mut self.deployments[self.pods[index].deployment].pods;
+        listed.remove(listed.partition_point(|&other| self.pods[other].serial < self.pods[index].serial));
         let pod = std::mem::take(&mut self.pods[index]);
         self.vacant.push(index);
         self.changed_deployments.insert(pod.deployment);
         let deployment = &mut self.deployments[pod.deployment];
-        deployment.pods.retain(|&other| other != index);
         deployment.pod_seconds += crate::clock::seconds(self.now - pod.created_at);
         deployment.interrupted += pod.runs.len() as u64;
         deployment.last_exit = self.now;

@@ -57,7 +57,10 @@ impl World {
 
     /// Takes a pod out of the broker's turn.
     pub(super) fn close(&mut self, pod: usize) {
-        self.deployments[self.pods[pod].deployment].open.retain(|&open| open != pod);
+        let open = &mut self.deployments[self.pods[pod].deployment].open;
+        if let Ok(at) = open.binary_search_by_key(&self.pods[pod].opened, |&other| self.pods[other].opened) {
+            open.remove(at);
+        }
     }
 
     fn next_backlogged(&mut self, deployment: usize) -> Option<usize> {
