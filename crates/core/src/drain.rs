@@ -27,9 +27,10 @@ use std::time::Duration;
 pub(crate) use pod::TrackedPod;
 pub(crate) use tracked::{Sight, Tracked};
 
+use crate::action::Write;
 use crate::rule::{Drain, Workers};
 use crate::time::Alarm;
-use crate::{Action, Decision, Name, Reason};
+use crate::{Decision, Name, Reason};
 
 /// What the policy wants of one workload.
 pub(crate) struct Goal<'a> {
@@ -59,9 +60,17 @@ impl Goal<'_> {
     }
 }
 
-/// What a pass has asked for so far.
+/// An [`Action`](crate::Action) on the workload that is being steered.
+pub(crate) enum Order {
+    Write(Box<Write>),
+    /// To the pod at this place.
+    Call(usize),
+}
+
+/// What a pass asks for.
 pub(crate) struct Orders {
-    pub actions: Vec<Action>,
+    /// Those that have not been handed on yet.
+    pub given: Vec<Order>,
     /// If not, workers are only inspected.
     pub may_write: bool,
     pub alarm: Alarm,
@@ -77,7 +86,7 @@ impl Tracked {
         choose::choose(self, desired, goal, &mut decision.reasons, &mut orders.alarm);
         let visible = self.visible().is_some();
         let round = goal.workers.map(|_| calls::round(goal, orders.alarm.now));
-        for pod in self.pods.iter_mut().filter(|pod| !pod.pod.terminating) {
+        for (at, pod) in self.pods.iter_mut().enumerate().filter(|(_, pod)| !pod.pod.terminating) {
             // Nearly every pod, in nearly every pass.
             if let Some(round) = &round
                 && visible
@@ -87,7 +96,10 @@ impl Tracked {
                 orders.asking.is_before(round.end);
                 continue;
             }
-            calls::call(pod, &self.id, goal, visible, orders);
+            if let Some(purpose) = calls::due(pod, goal, visible, orders) {
+                pod.begin_call(purpose, orders.alarm.now);
+                orders.given.push(Order::Call(at));
+            }
             if orders.may_write && visible {
                 notes::update(pod, &self.id, goal, orders);
             }

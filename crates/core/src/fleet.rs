@@ -4,23 +4,25 @@
 //! are part of the state, so deciding twice never asks for the same thing twice.
 
 pub(crate) mod gauges;
+mod immediate;
 pub(crate) mod links;
 mod view;
 
 use std::collections::{BTreeMap, HashMap};
 
+pub use immediate::Immediate;
 pub use view::{BudgetView, ConsumerView, PodStatus, PodView, QueueView};
 
 use self::gauges::Gauges;
 use self::links::Queue;
 use crate::action::{Action, Outcome, Write};
-use crate::drain::{Goal, Orders, Tracked};
+use crate::drain::{Goal, Order, Orders, Tracked, TrackedPod};
 use crate::policy::budgets::Ledger;
 use crate::policy::{self, Consumer};
 use crate::reading::{Catalog, Probe, Sweep};
 use crate::rule::{Rounding, RuleSet};
 use crate::time::Alarm;
-use crate::worker::{Call, Report, Silence};
+use crate::worker::{Call, Report, Request, Silence};
 use crate::workload::{Pod, PodUsage, Workload, WorkloadId};
 use crate::{Name, Time};
 
@@ -67,8 +69,6 @@ pub struct Fleet {
     /// Every rule's target, and those whose rule is gone but which still carry fences.
     workloads: Vec<Tracked>,
     workload_index: HashMap<WorkloadId, usize>,
-    /// Inputs come in runs about one workload, and hashing its id costs more than the rest of a reply.
-    last_named: usize,
     gauges: Gauges,
     queues: Vec<Queue>,
     ledger: Ledger,
@@ -82,7 +82,6 @@ impl Fleet {
             consumers: Vec::new(),
             workloads: Vec::new(),
             workload_index: HashMap::new(),
-            last_named: 0,
             gauges: Gauges::default(),
             queues: Vec::new(),
             ledger: Ledger::default(),
@@ -160,49 +159,54 @@ impl Fleet {
     }
 
     pub fn record_reply(&mut self, call: &Call, reply: Result<Report, Silence>, now: Time) {
-        let Some(tracked) = self.position(&call.workload).map(|at| &mut self.workloads[at]) else { return };
+        let Some(tracked) = self.workload_index.get(&call.workload).map(|&at| &mut self.workloads[at]) else { return };
         let consumer = tracked.consumers.first().map(|&at| &mut self.consumers[at]);
-        if let Some(pod) = tracked.pod_mut(&call.pod, &call.uid) {
-            if let (Some(consumer), Ok(report)) = (consumer, &reply) {
-                consumer.hear(pod, report, now);
-            }
-            pod.record_reply(call, reply, now);
+        if let Some(pod) = tracked.pod_mut(&call.pod, &call.uid).filter(|pod| pod.awaits(call)) {
+            end_call(pod, consumer, &call.request, reply, now);
         }
     }
 
     pub fn decide(&mut self, now: Time) -> Step {
+        let mut actions = Vec::new();
+        let step = self.pass(now, |order, tracked, consumer| match order {
+            Order::Write(write) => actions.push(Action::Write(*write)),
+            Order::Call(pod) => {
+                let workers = consumer.and_then(|consumer| consumer.workers.as_ref());
+                actions.extend(tracked.pods[pod].call(&tracked.id, workers).map(Action::Call));
+            }
+        });
+        Step { actions, ..step }
+    }
+
+    /// Hands on each workload's orders once it has been steered, and returns a step without them.
+    fn pass(&mut self, now: Time, mut hand_on: impl FnMut(Order, &mut Tracked, Option<&mut Consumer>)) -> Step {
         let mut alarm = Alarm::new(now);
         let world = policy::World { settings: &self.settings, gauges: &self.gauges, workloads: &self.workloads };
         policy::decide(&mut self.consumers, &mut self.queues, &mut self.ledger, &world, &mut alarm);
 
         let may_write = self.settings.run == Run::Live;
-        let mut orders = Orders { actions: Vec::new(), may_write, alarm, asking: Alarm::new(now) };
+        let mut orders = Orders { given: Vec::new(), may_write, alarm, asking: Alarm::new(now) };
         let mut any_released = false;
         for tracked in &mut self.workloads {
             tracked.consumers.iter().for_each(|&at| policy::conclude(&mut self.consumers[at], tracked));
-            if let Some(&first) = tracked.consumers.first() {
-                let (goal, decision) = self.consumers[first].goal(self.standing_down);
+            let mut consumer = tracked.consumers.first().map(|&at| &mut self.consumers[at]);
+            if let Some(consumer) = &mut consumer {
+                let (goal, decision) = consumer.goal(self.standing_down);
                 tracked.steer(&goal, decision, &mut orders);
             } else {
                 tracked.steer(&Goal::release(), &mut Default::default(), &mut orders);
                 any_released |= tracked.is_released();
             }
+            orders.given.drain(..).for_each(|order| hand_on(order, tracked, consumer.as_deref_mut()));
         }
         if any_released {
             self.assign_workloads();
         }
-        Step { actions: orders.actions, wake_at: orders.alarm.next, ask_at: orders.asking.next }
+        Step { actions: Vec::new(), wake_at: orders.alarm.next, ask_at: orders.asking.next }
     }
 
     fn tracked(&mut self, id: &WorkloadId) -> Option<&mut Tracked> {
-        self.position(id).map(|at| &mut self.workloads[at])
-    }
-
-    fn position(&mut self, id: &WorkloadId) -> Option<usize> {
-        if self.workloads.get(self.last_named).is_none_or(|tracked| tracked.id != *id) {
-            self.last_named = *self.workload_index.get(id)?;
-        }
-        Some(self.last_named)
+        self.workload_index.get(id).map(|&at| &mut self.workloads[at])
     }
 
     fn track(&mut self, id: WorkloadId) -> usize {
@@ -228,4 +232,17 @@ impl Fleet {
             self.consumers[consumer].twin = twin.map(|&other| format!("the rule {}", self.consumers[other].id).into());
         }
     }
+}
+
+fn end_call(
+    pod: &mut TrackedPod,
+    consumer: Option<&mut Consumer>,
+    request: &Request,
+    reply: Result<Report, Silence>,
+    now: Time,
+) {
+    if let (Some(consumer), Ok(report)) = (consumer, &reply) {
+        consumer.hear(pod, report, now);
+    }
+    pod.end_call(request, reply, now);
 }

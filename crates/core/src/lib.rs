@@ -2,6 +2,7 @@
 //!
 //! Nothing here reads a clock, does I/O or logs. The controller and the simulator both feed a [`Fleet`] with rules,
 //! readings, workloads and workers' replies, call [`Fleet::decide`], and carry out the [`Action`]s that it returns.
+//! The simulator's actions take no time, so it does the last two in one: [`Fleet::decide_and_act`].
 
 pub mod action;
 pub mod decision;

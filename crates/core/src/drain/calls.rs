@@ -7,10 +7,10 @@ use std::time::Duration;
 use super::notes::RECORD_FROM_REPORT_WITHIN;
 use super::pod::Purpose;
 use super::{Goal, Orders, TrackedPod};
+use crate::Time;
 use crate::rule::{Port, Workers};
 use crate::worker::{Call, Request};
 use crate::workload::{Pod, WorkloadId};
-use crate::{Action, Time};
 
 /// For a pod that is about to be proved or removed.
 const URGENT: Duration = Duration::from_millis(250);
@@ -24,9 +24,10 @@ pub fn round(goal: &Goal<'_>, now: Time) -> Range<Time> {
     end - goal.ask_every..end
 }
 
-pub fn call(pod: &mut TrackedPod, workload: &WorkloadId, goal: &Goal<'_>, visible: bool, orders: &mut Orders) {
+/// What the pod's workers are to be called for now, if anything.
+pub fn due(pod: &TrackedPod, goal: &Goal<'_>, visible: bool, orders: &mut Orders) -> Option<Purpose> {
     if pod.calling || !pod.runs() || (goal.workers.is_none() && pod.pod.notes.fence.is_none()) {
-        return;
+        return None;
     }
     let now = orders.alarm.now;
     let purpose = match pod.record().filter(|_| orders.may_write) {
@@ -35,7 +36,7 @@ pub fn call(pod: &mut TrackedPod, workload: &WorkloadId, goal: &Goal<'_>, visibl
             Purpose::Unfence
         }
         _ if visible => Purpose::Inspect,
-        _ => return,
+        _ => return None,
     };
     let is_early = match pod.last_call {
         Some((last, at)) if last == purpose || purpose == Purpose::Inspect => match hurry(pod, purpose, now) {
@@ -44,31 +45,35 @@ pub fn call(pod: &mut TrackedPod, workload: &WorkloadId, goal: &Goal<'_>, visibl
         },
         _ => false,
     };
-    if is_early {
-        return;
+    (!is_early).then_some(purpose)
+}
+
+impl TrackedPod {
+    /// What the call that was last begun asks.
+    pub fn request(&self) -> Request {
+        match (self.last_call, &self.pod.notes.fence) {
+            (Some((Purpose::Fence, _)), Some(record)) => Request::Fence(record.clone()),
+            (Some((Purpose::Unfence, _)), Some(record)) => Request::Unfence(record.clone()),
+            _ => Request::Inspect,
+        }
     }
-    // A fence is undone the way it was made, even if the rule has changed since.
-    let recorded = pod.pod.notes.fence.as_ref().map(|record| Arc::new(record.workers.clone()));
-    let (Some(workers), Some(container)) = (recorded.or_else(|| goal.workers.cloned()), pod.pod.container.clone())
-    else {
-        return;
-    };
-    let request = match (purpose, pod.record().cloned()) {
-        (Purpose::Fence, Some(record)) => Request::Fence(record),
-        (Purpose::Unfence, Some(record)) => Request::Unfence(record),
-        _ => Request::Inspect,
-    };
-    match (purpose, &mut pod.heard) {
-        (Purpose::Fence, _) => pod.restored = false,
-        (Purpose::Unfence, Some(heard)) => heard.is_proof = false,
-        _ => {}
+
+    /// That call, with all that it takes to make it. `workers` are the rule's.
+    pub fn call(&self, workload: &WorkloadId, workers: Option<&Arc<Workers>>) -> Option<Call> {
+        // A fence is undone the way it was made, even if the rule has changed since.
+        let recorded = self.pod.notes.fence.as_ref().map(|record| Arc::new(record.workers.clone()));
+        let workers = recorded.or_else(|| workers.cloned())?;
+        Some(Call {
+            workload: workload.clone(),
+            pod: self.pod.name.clone(),
+            uid: self.pod.uid.clone(),
+            container: self.pod.container.clone()?,
+            address: self.pod.ip.zip(port(&self.pod, &workers)),
+            workers,
+            request: self.request(),
+            number: self.calls,
+        })
     }
-    (pod.calling, pod.calls, pod.last_call) = (true, pod.calls + 1, Some((purpose, now)));
-    let address = pod.pod.ip.zip(port(&pod.pod, &workers));
-    let (name, uid) = (pod.pod.name.clone(), pod.pod.uid.clone());
-    let call =
-        Call { workload: workload.clone(), pod: name, uid, container, address, workers, request, number: pod.calls };
-    orders.actions.push(Action::Call(call));
 }
 
 /// The interval for a call that is more than routine.

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::writing::Unseen;
-use super::{Goal, Orders, TrackedPod};
+use super::{Goal, Order, Orders, TrackedPod};
+use crate::Time;
 use crate::action::{Change, Write};
 use crate::rule::Workers;
 use crate::time::Alarm;
 use crate::worker::Subscription;
 use crate::workload::{FenceRecord, Notes, WorkloadId};
-use crate::{Action, Time};
 
 /// The recorded queues are the ones that get restored, so they must come from a recent report.
 pub const RECORD_FROM_REPORT_WITHIN: Duration = Duration::from_secs(2);
@@ -31,7 +31,8 @@ pub fn update(pod: &mut TrackedPod, workload: &WorkloadId, goal: &Goal<'_>, orde
         pod.marking = Some(Unseen::new((), &pod.pod.version));
     }
     let change = Change::Annotate { pod: pod.pod.name.clone(), uid: pod.pod.uid.clone(), notes };
-    orders.actions.push(Action::Write(Write { workload: workload.clone(), version: pod.pod.version.clone(), change }));
+    let write = Write { workload: workload.clone(), version: pod.pod.version.clone(), change };
+    orders.given.push(Order::Write(write.into()));
 }
 
 fn record(pod: &TrackedPod, goal: &Goal<'_>, now: Time) -> Option<Arc<FenceRecord>> {

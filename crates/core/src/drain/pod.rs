@@ -25,6 +25,7 @@ pub struct TrackedPod {
     /// Why the last call brought no report, and since when none has.
     silence: Option<(Name, Time)>,
     container_seen: Time,
+    /// The last call to this container.
     pub(super) last_call: Option<(Purpose, Time)>,
     pub(super) calls: u64,
     pub(super) calling: bool,
@@ -103,17 +104,26 @@ impl TrackedPod {
         self.pod = pod;
     }
 
-    pub fn record_reply(&mut self, call: &Call, reply: Result<Report, Silence>, now: Time) {
-        if !self.calling || call.number != self.calls {
-            return;
+    pub(super) fn begin_call(&mut self, purpose: Purpose, now: Time) {
+        match (purpose, &mut self.heard) {
+            (Purpose::Fence, _) => self.restored = false,
+            (Purpose::Unfence, Some(heard)) => heard.is_proof = false,
+            _ => {}
         }
+        (self.calling, self.calls, self.last_call) = (true, self.calls + 1, Some((purpose, now)));
+    }
+
+    pub fn awaits(&self, call: &Call) -> bool {
+        self.calling && call.number == self.calls
+    }
+
+    pub fn end_call(&mut self, request: &Request, reply: Result<Report, Silence>, now: Time) {
         self.calling = false;
-        if reply.is_err() && matches!(call.request, Request::Unfence(_)) {
+        if reply.is_err() && matches!(request, Request::Unfence(_)) {
             self.in_doubt_until = now + STRAY_COMMAND_LIFE;
         }
-        let Some((_, asked)) = self.last_call.filter(|_| self.pod.container.as_ref() == Some(&call.container)) else {
-            return;
-        };
+        // If the container has changed since the call, the reply says nothing about the one that runs now.
+        let Some((_, asked)) = self.last_call else { return };
         let report = match reply {
             Ok(report) => report,
             Err(Silence(cause)) => {
@@ -129,12 +139,12 @@ impl TrackedPod {
         let takes_all = |record: &FenceRecord| {
             record.subscriptions.iter().all(|wanted| report.intake.iter().any(|has| has.is_same_queue(wanted)))
         };
-        self.restored = match &call.request {
+        self.restored = match request {
             Request::Inspect => self.restored && self.record().is_none_or(|record| takes_all(record)),
             Request::Fence(_) => false,
             Request::Unfence(record) => takes_all(record),
         };
-        let fenced = matches!(call.request, Request::Fence(_)) && report.intake.is_empty();
+        let fenced = matches!(request, Request::Fence(_)) && report.intake.is_empty();
         let is_proof = fenced && is_idle(&report) && asked >= self.in_doubt_until;
         let alike = self.heard.as_ref().filter(|old| (old.report.running > 0) == (report.running > 0));
         let unchanged_since = alike.map_or(now, |old| old.unchanged_since);

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use super::choose::is_rolling;
 use super::writing::Unseen;
-use super::{Goal, Orders, Tracked, TrackedPod};
+use super::{Goal, Order, Orders, Tracked, TrackedPod};
+use crate::Decision;
 use crate::action::{Change, Write};
 use crate::time::Alarm;
 use crate::workload::{Removal, Stage, Workload};
-use crate::{Action, Decision};
 
 /// A container that restarts takes work again, and the kubelet reports it late. So the last proof must be younger than
 /// a worker's start-up.
@@ -58,7 +58,7 @@ pub fn resize(tracked: &mut Tracked, desired: Option<u32>, goal: &Goal<'_>, deci
         tracked.raising = Some(Unseen::new(to.max(tracked.promised(alarm)), &write.version));
     }
     tracked.writing.start();
-    orders.actions.push(Action::Write(write));
+    orders.given.push(Order::Write(write.into()));
 }
 
 /// How far `replicas` can fall such that every pod that Kubernetes could pick may go.

@@ -39,8 +39,6 @@ pub struct Tracked {
     last_seen: Option<Workload>,
     /// Why it cannot be seen, and since when.
     invisible: Option<(Name, Time)>,
-    /// Pods are asked in order, and mostly answer in order.
-    likely_next_pod: usize,
     regained_at: Option<Time>,
     live_pods: u32,
     ready_pods: u32,
@@ -62,7 +60,6 @@ impl Tracked {
             usage: None,
             last_seen: None,
             invisible: None,
-            likely_next_pod: 0,
             regained_at: None,
             live_pods: 0,
             ready_pods: 0,
@@ -153,11 +150,7 @@ impl Tracked {
     }
 
     pub fn pod_mut(&mut self, name: &Name, uid: &Name) -> Option<&mut TrackedPod> {
-        let at = match self.pods.get(self.likely_next_pod) {
-            Some(likely) if likely.pod.uid == *uid => self.likely_next_pod,
-            _ => self.pods.binary_search_by(|pod| pod.pod.name.cmp(name)).ok()?,
-        };
-        self.likely_next_pod = at + 1;
+        let at = self.pods.binary_search_by(|pod| pod.pod.name.cmp(name)).ok()?;
         self.pods.get_mut(at).filter(|pod| pod.pod.uid == *uid)
     }
 

@@ -35,7 +35,7 @@ pub struct Consumer {
     pub decision: Decision,
     pub observing: bool,
     /// The rule's `workers`, with its source filled in.
-    workers: Option<Arc<Workers>>,
+    pub workers: Option<Arc<Workers>>,
     first_source: Option<Name>,
     pub(super) memory: Memory,
     pub(super) bounds: Bounds,

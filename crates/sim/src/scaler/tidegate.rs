@@ -5,8 +5,11 @@
 mod cluster;
 mod source;
 
-use tidegate_core::action::Outcome;
-use tidegate_core::{Action, Fleet, Rule, RuleSet, Settings, Time};
+use tidegate_core::action::{Outcome, Write};
+use tidegate_core::fleet::Immediate;
+use tidegate_core::worker::{Report, Request, Silence};
+use tidegate_core::workload::Pod;
+use tidegate_core::{Fleet, Rule, RuleSet, Settings, Time};
 
 use self::cluster::Cluster;
 use self::source::Source;
@@ -77,20 +80,25 @@ impl Scaler for Tidegate {
                 let (id, seen) = self.cluster.watch(world, deployment);
                 self.fleet.record_workload(id, Ok(seen), now);
             }
-            let step = self.fleet.decide(now);
-            if step.actions.is_empty() {
+            if let Some(step) = self.fleet.decide_and_act(now, &mut Acting { cluster: &mut self.cluster, world }) {
                 (self.wake_at, self.ask_at) = (self.micros(step.wake_at), self.micros(step.ask_at));
                 return;
             }
-            for action in step.actions {
-                match action {
-                    Action::Call(call) => self.fleet.record_reply(&call, self.cluster.call(world, &call), now),
-                    Action::Write(write) => {
-                        let outcome = if self.cluster.write(world, &write) { Outcome::Done } else { Outcome::Conflict };
-                        self.fleet.record_outcome(&write, outcome, now);
-                    }
-                }
-            }
         }
+    }
+}
+
+struct Acting<'a> {
+    cluster: &'a mut Cluster,
+    world: &'a mut World,
+}
+
+impl Immediate for Acting<'_> {
+    fn write(&mut self, write: &Write) -> Outcome {
+        self.cluster.write(self.world, write)
+    }
+
+    fn call(&mut self, pod: &Pod, request: &Request) -> Result<Report, Silence> {
+        self.cluster.call(self.world, &pod.uid, request)
     }
 }

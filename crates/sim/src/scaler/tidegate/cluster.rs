@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use tidegate_core::Name;
-use tidegate_core::action::{Change, Write};
+use tidegate_core::action::{Change, Outcome, Write};
 use tidegate_core::rule::Target;
-use tidegate_core::worker::{Call, Report, Request, Silence, Subscription};
+use tidegate_core::worker::{Report, Request, Silence, Subscription};
 use tidegate_core::workload::{Pod, Stage, Workload, WorkloadId};
 
 use crate::Scenario;
@@ -69,19 +69,18 @@ impl Cluster {
         (&deployment.id, (deployment.workload.clone(), pods))
     }
 
-    /// Returns whether the object was still there.
-    pub fn write(&mut self, world: &mut World, write: &Write) -> bool {
-        let Ok(at) = self.ids.binary_search_by(|(id, _)| id.cmp(&write.workload)) else { return false };
+    pub fn write(&mut self, world: &mut World, write: &Write) -> Outcome {
+        let Ok(at) = self.ids.binary_search_by(|(id, _)| id.cmp(&write.workload)) else { return Outcome::Conflict };
         let index = self.ids[at].1;
         world.changed_deployments.insert(index);
         self.versions += 1;
         let version = self.versions.to_string().into();
         match &write.change {
             Change::Annotate { uid, notes, .. } => {
-                let Some(place) = self.place(world, uid) else { return false };
+                let Some(place) = self.place(world, uid) else { return Outcome::Conflict };
                 world.pods[place].leaving = notes.leaving;
                 (self.pods[place].1.notes, self.pods[place].1.version) = (notes.clone(), version);
-                return true;
+                return Outcome::Done;
             }
             Change::RecordScaleIn(count) => self.deployments[index].workload.scale_in = *count,
             Change::Scale { to, order_by: None, .. } => world.scale(index, *to),
@@ -95,13 +94,13 @@ impl Cluster {
             }
         }
         self.deployments[index].workload.version = version;
-        true
+        Outcome::Done
     }
 
-    pub fn call(&self, world: &mut World, call: &Call) -> Result<Report, Silence> {
-        let place = self.place(world, &call.uid).filter(|&place| world.pods[place].phase == Phase::Ready);
+    pub fn call(&self, world: &mut World, uid: &Name, request: &Request) -> Result<Report, Silence> {
+        let place = self.place(world, uid).filter(|&place| world.pods[place].phase == Phase::Ready);
         let place = place.ok_or_else(|| Silence("no worker answered".into()))?;
-        match call.request {
+        match request {
             Request::Inspect => {}
             Request::Fence(_) => world.set_fence(place, true),
             Request::Unfence(_) => world.set_fence(place, false),
