@@ -15,6 +15,7 @@
 
 mod calls;
 mod choose;
+mod contest;
 mod notes;
 mod pod;
 mod resize;

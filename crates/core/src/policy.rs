@@ -16,6 +16,7 @@ mod schedule;
 mod shares;
 mod wait;
 mod work;
+mod workers;
 
 pub(crate) use consumer::Consumer;
 
@@ -80,7 +81,7 @@ pub(crate) fn decide(
         let tracked = &world.workloads[consumer.workload];
         consumer.decision.reasons.clear();
         consumer.bounds = bounds::in_force(&consumer.rule, &mut consumer.memory.schedule, tracked.visible(), alarm);
-        work::hear_workers(consumer, tracked, queues, alarm);
+        workers::hear(consumer, tracked, queues, alarm);
         // A large fleet does not fit the processor's caches, so each consumer is taken as far as it can go in one visit.
         if consumer.links.queues.iter().any(|&(queue, _)| queues[queue].is_shared()) {
             sharing.push(at);

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::TrackedPod;
-use super::writing::{Contest, Unseen, Writing};
+use super::contest::Contest;
+use super::writing::{Unseen, Writing};
 use crate::action::{Change, Outcome, Write};
 use crate::time::Alarm;
 use crate::workload::{Notes, Pod, PodUsage, Removal, Stage, Workload, WorkloadId};

@@ -1,4 +1,4 @@
-//! Keeps the writes to one object in single file, and notices somebody else's.
+//! Keeps the writes to one object in single file, and remembers those that the watch has yet to show.
 
 use std::time::Duration;
 
@@ -75,41 +75,5 @@ impl<T> Unseen<T> {
 
     pub fn may_have_landed(&self, version: &Name, alarm: &mut Alarm) -> bool {
         self.version == *version && alarm.is_before(self.until)
-    }
-}
-
-const CONTEST_REMEMBERED_FOR: Duration = Duration::from_secs(600);
-const PAUSE_AFTER_RESET: Duration = Duration::from_secs(5);
-
-/// Notices when somebody undoes our changes to `replicas`. Once may be a person; twice is a controller.
-#[derive(Debug, Default)]
-pub struct Contest {
-    /// The count that we last wrote, and the version that it was written against.
-    written: Option<(u32, Name)>,
-    /// When it was last undone, and the time before that.
-    resets: [Option<Time>; 2],
-    writer: Option<Name>,
-}
-
-impl Contest {
-    pub fn wrote(&mut self, replicas: Option<u32>, version: &Name) {
-        self.written = replicas.map(|replicas| (replicas, version.clone()));
-    }
-
-    pub fn observe(&mut self, replicas: u32, version: &Name, writer: Option<&Name>, now: Time) {
-        if self.written.take_if(|(written, before)| before != version && *written != replicas).is_some() {
-            self.resets = [Some(now), self.resets[0]];
-            self.writer = writer.cloned();
-        }
-    }
-
-    /// The other writer's name, as far as known, while there is a contest.
-    pub fn writer(&self, alarm: &mut Alarm) -> Option<Option<Name>> {
-        self.resets[1].is_some_and(|at| alarm.is_before(at + CONTEST_REMEMBERED_FOR)).then(|| self.writer.clone())
-    }
-
-    /// Answering every reset at once would flood the API server, and churn pods.
-    pub fn should_pause(&self, alarm: &mut Alarm) -> bool {
-        self.writer(alarm).is_some() && self.resets[0].is_some_and(|at| alarm.is_before(at + PAUSE_AFTER_RESET))
     }
 }

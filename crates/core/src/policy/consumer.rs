@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::bounds::Bounds;
 use super::budgets::Claim;
 use super::work::Tally;
-use super::{brakes, demand, pace, schedule, wait, work};
+use super::{brakes, demand, pace, schedule, wait, workers};
 use crate::drain::{Goal, TrackedPod};
 use crate::fleet::Settings;
 use crate::fleet::links::Links;
@@ -45,7 +45,7 @@ pub struct Consumer {
 
 #[derive(Debug, Default)]
 pub(super) struct Memory {
-    pub work: work::Memory,
+    pub workers: workers::Memory,
     pub demand: demand::Memory,
     pub pace: pace::Memory,
     pub brakes: brakes::Memory,
