@@ -31,6 +31,9 @@ use crate::time::Alarm;
 use crate::workload::Workload;
 use crate::{Decision, Reason, Rule};
 
+/// Keeps 0.1 + 0.2 of work at threshold 0.3 from asking for two pods.
+const ROUNDING_MARGIN: f64 = 1e-12;
+
 /// What a pass reads and does not change.
 pub(crate) struct World<'a> {
     pub settings: &'a Settings,
@@ -58,13 +61,16 @@ impl Pass<'_> {
         self.world.settings.run != Run::Plan
     }
 
-    /// Whole pods. The margin keeps 0.1 + 0.2 of work at threshold 0.3 from asking for two.
     fn round(&self, pods: f64) -> u32 {
         match self.rule.rounding.unwrap_or(self.world.settings.rounding) {
-            Rounding::Up => (pods * (1.0 - 1e-12)).ceil() as u32,
-            Rounding::Down => (pods * (1.0 + 1e-12)).floor() as u32,
+            Rounding::Up => round_up(pods),
+            Rounding::Down => (pods * (1.0 + ROUNDING_MARGIN)).floor() as u32,
         }
     }
+}
+
+fn round_up(pods: f64) -> u32 {
+    (pods * (1.0 - ROUNDING_MARGIN)).ceil() as u32
 }
 
 /// Takes every consumer as far as its budgets. [`conclude`] must follow for each.

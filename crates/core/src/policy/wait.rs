@@ -29,8 +29,8 @@ use self::slots::Slots;
 use self::startup::Startup;
 use self::task_time::TaskTime;
 use self::traffic::Traffic;
-use super::Pass;
 use super::work::Tally;
+use super::{Pass, round_up};
 use crate::decision::Stage;
 use crate::drain::Tracked;
 use crate::reason::{Estimates, Wait};
@@ -94,7 +94,7 @@ impl Memory {
         let stalled = self.quiet_since.is_some_and(|since| !pass.alarm.is_before(since + goal.max(SHORTEST_STALL)));
         let estimate = self.task_time.estimate().filter(|_| !stalled);
 
-        let pods_for = |tasks: f64| (tasks / slots * (1.0 - 1e-12)).ceil() as u32;
+        let pods_for = |tasks: f64| round_up(tasks / slots);
         let one_slot_each = pods_for(tally.work).saturating_add(pods.blocked);
         // The decision is still that of the last pass.
         let was_held = pass.decision.desired < pass.decision.after(Stage::Demand);

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::values::{Check, MAX_NAME_BYTES, MAX_QUERY_BYTES, is_label, is_subdomain};
+use super::values::{Check, MAX_NAME_BYTES, is_label, is_subdomain};
 use super::{
     AfterTimeout, Budget, Flaw, Measure, Port, QueueSelector, ResourceTarget, Rule, RuleSet, Workers, did_you_mean,
     sources,
@@ -67,7 +67,7 @@ impl Rule {
 impl Budget {
     pub fn flaws(&self) -> Vec<Flaw> {
         let mut check = Check::default();
-        check.text("name", &self.name, MAX_NAME_BYTES);
+        check.name("name", &self.name);
         if self.limit > MAX_UNITS {
             check.flaw("limit", format!("{} is too high", self.limit), format!("use at most {MAX_UNITS}"));
         }
@@ -152,7 +152,7 @@ impl Check {
                 QueueSelector::Name(name) => ("name", name),
                 QueueSelector::Pattern(pattern) => ("pattern", pattern),
             };
-            self.text(&at(key), name, MAX_NAME_BYTES);
+            self.name(&at(key), name);
             if !seen.insert((&queue.selector, &queue.source, &queue.group)) {
                 self.flaw(at(key), format!("`{name}` is listed twice"), "remove one of the two");
             }
@@ -164,7 +164,7 @@ impl Check {
             }
             self.positive(&at("share"), queue.share);
             match &queue.group {
-                Some(group) => self.text(&at("group"), group, MAX_NAME_BYTES),
+                Some(group) => self.name(&at("group"), group),
                 None if queue.offset_reset.is_some() => {
                     self.flaw(at("offset_reset"), "applies only to a consumer group", "add `group`, or remove it");
                 }
@@ -179,7 +179,7 @@ impl Check {
             let at = |key| format!("metrics[{index}].{key}");
             match &metric.measure {
                 Measure::Query { query, threshold, .. } => {
-                    self.text(&at("query"), &query.text, MAX_QUERY_BYTES);
+                    self.query(&at("query"), &query.text);
                     self.positive(&at("threshold"), *threshold);
                 }
                 Measure::Resource { target, container } => {
@@ -200,7 +200,7 @@ impl Check {
         self.distinct_names("brakes", rule.brakes.iter().map(|brake| &brake.name));
         for (index, brake) in rule.brakes.iter().enumerate() {
             let at = |key| format!("brakes[{index}].{key}");
-            self.text(&at("query"), &brake.query.text, MAX_QUERY_BYTES);
+            self.query(&at("query"), &brake.query.text);
             match (brake.hold_above, brake.shed_above) {
                 (None, None) => self.flaw(at("hold_above"), "has no value", "give it, `shed_above` or both"),
                 (Some(hold), Some(shed)) if shed < hold => {

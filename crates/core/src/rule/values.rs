@@ -7,7 +7,7 @@ use super::Flaw;
 use crate::Name;
 
 pub const MAX_NAME_BYTES: usize = 255;
-pub const MAX_QUERY_BYTES: usize = 16_384;
+const MAX_QUERY_BYTES: usize = 16_384;
 const MAX_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
 /// Thresholds, shares and weights stay within this range, so that no sum or quotient of them overflows.
 const POSITIVE: std::ops::RangeInclusive<f64> = 1e-9..=1e18;
@@ -32,11 +32,19 @@ impl Check {
         }
     }
 
-    pub fn text(&mut self, path: &str, text: &str, most_bytes: usize) {
-        let is_query = most_bytes == MAX_QUERY_BYTES;
+    pub fn name(&mut self, path: &str, name: &str) {
+        self.text(path, name, MAX_NAME_BYTES, is_invisible);
+    }
+
+    /// A query may have several lines.
+    pub fn query(&mut self, path: &str, query: &str) {
+        self.text(path, query, MAX_QUERY_BYTES, |c| is_invisible(c) && !c.is_ascii_whitespace());
+    }
+
+    fn text(&mut self, path: &str, text: &str, most_bytes: usize, is_refused: fn(char) -> bool) {
         if text.is_empty() || text.len() > most_bytes {
             self.flaw(path, format!("is {} bytes long", text.len()), format!("use 1 to {most_bytes}"));
-        } else if text.contains(|c: char| is_invisible(c) && !(is_query && c.is_ascii_whitespace())) {
+        } else if text.contains(is_refused) {
             self.flaw(path, format!("{text:?} holds an invisible character"), "type it again without that");
         }
     }
@@ -45,7 +53,7 @@ impl Check {
         let mut seen = BTreeSet::new();
         for (index, name) in names.enumerate() {
             let path = format!("{list}[{index}].name");
-            self.text(&path, name, MAX_NAME_BYTES);
+            self.name(&path, name);
             if !seen.insert(name) {
                 self.flaw(path, format!("`{name}` is used twice"), "give each its own name");
             }
