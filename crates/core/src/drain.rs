@@ -86,22 +86,20 @@ impl Tracked {
         let desired = goal.desired.filter(|_| orders.may_write && self.visible().is_some());
         choose::choose(self, desired, goal, &mut decision.reasons, &mut orders.alarm);
         let visible = self.visible().is_some();
-        let round = goal.workers.map(|_| calls::round(goal, orders.alarm.now));
+        let round = calls::round(goal, orders.alarm.now);
+        let is_routine = visible && goal.workers.is_some() && goal.protect_after.is_none();
         for (at, pod) in self.pods.iter_mut().enumerate().filter(|(_, pod)| !pod.pod.terminating) {
+            let is_plain = is_routine && pod.is_untouched();
             // Nearly every pod, in nearly every pass.
-            if let Some(round) = &round
-                && visible
-                && goal.protect_after.is_none()
-                && pod.is_left_alone_since(round.start)
-            {
+            if is_plain && pod.was_asked_since(round.start) {
                 orders.asking.is_before(round.end);
                 continue;
             }
-            if let Some(purpose) = calls::due(pod, goal, visible, orders) {
+            if let Some(purpose) = calls::due(pod, goal, &round, visible, orders) {
                 pod.begin_call(purpose, orders.alarm.now);
                 orders.given.push(Order::Call(at));
             }
-            if orders.may_write && visible {
+            if orders.may_write && visible && !is_plain {
                 notes::update(pod, &self.id, goal, orders);
             }
         }
@@ -115,8 +113,10 @@ impl Tracked {
         let (mut leaving, mut busy, mut silent, mut first_silent) = (0, 0, 0, None);
         let mut failure = self.writing.failure(alarm);
         for pod in self.live() {
-            leaving += u32::from(pod.chosen_since.is_some());
-            busy += u32::from(pod.chosen_since.is_some() && pod.answer().is_some() && !pod.is_idle());
+            if pod.chosen_since.is_some() {
+                leaving += 1;
+                busy += u32::from(pod.answer().is_some() && !pod.is_idle());
+            }
             failure = failure.or_else(|| pod.writing.failure(alarm));
             if let Some((cause, _)) = pod.silence().filter(|_| !pod.may_be_starting() || pod.chosen_since.is_some()) {
                 silent += 1;

@@ -121,6 +121,12 @@ pub struct Notes {
     pub protected: bool,
 }
 
+impl Notes {
+    pub(crate) fn is_empty(&self) -> bool {
+        matches!(self, Self { fence: None, leaving: false, protected: false })
+    }
+}
+
 /// All that any leader needs to finish a fence or undo it. Its serde form is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FenceRecord {

@@ -25,7 +25,13 @@ pub fn round(goal: &Goal<'_>, now: Time) -> Range<Time> {
 }
 
 /// What the pod's workers are to be called for now, if anything.
-pub fn due(pod: &TrackedPod, goal: &Goal<'_>, visible: bool, orders: &mut Orders) -> Option<Purpose> {
+pub fn due(
+    pod: &TrackedPod,
+    goal: &Goal<'_>,
+    round: &Range<Time>,
+    visible: bool,
+    orders: &mut Orders,
+) -> Option<Purpose> {
     if pod.calling || !pod.runs() || (goal.workers.is_none() && pod.pod.notes.fence.is_none()) {
         return None;
     }
@@ -41,7 +47,7 @@ pub fn due(pod: &TrackedPod, goal: &Goal<'_>, visible: bool, orders: &mut Orders
     let is_early = match pod.last_call {
         Some((last, at)) if last == purpose || purpose == Purpose::Inspect => match hurry(pod, purpose, now) {
             Some(interval) => orders.alarm.is_before(next_tick(at, interval)),
-            None => orders.asking.is_before(next_tick(at, goal.ask_every)),
+            None => at >= round.start && orders.asking.is_before(round.end),
         },
         _ => false,
     };

@@ -7,7 +7,7 @@ use super::{Goal, Tracked, TrackedPod};
 use crate::rule::{AfterTimeout, Drain};
 use crate::time::Alarm;
 use crate::worker::CALL_DEADLINE;
-use crate::workload::{Removal, Workload};
+use crate::workload::{Removal, Stage, Workload};
 use crate::{Reason, Time};
 
 /// A pod that took a task just as it was fenced gets this long to finish it before an idle one is tried instead.
@@ -121,10 +121,8 @@ impl Chooser<'_> {
         // A pod that Kubernetes takes whatever we mark, and that is not about to be idle, holds all those behind it.
         let blocker = match workload.removal {
             Removal::ByCost => {
-                candidates.sort_by_cached_key(|Candidate { at, pod, fitness }| {
-                    let load = pod.answer().map(|report| (report.load(), report.deferred > 0));
-                    (pod.pod.stage, *fitness, pod.chosen_since.is_none(), load, pod.record().is_none(), Reverse(*at))
-                });
+                let not_ready = candidates.iter().filter(|each| each.pod.pod.stage < Stage::Ready).count();
+                keep_best(&mut candidates, surplus.max(not_ready));
                 // Pods change stage at any moment, so whichever of the unready ones is first by then must be safe to take.
                 let unready = candidates.iter().rposition(|each| each.pod.runs_unready()).map_or(0, |last| last + 1);
                 candidates.truncate(if surplus > 0 { surplus.max(unready) } else { 0 });
@@ -178,6 +176,21 @@ impl Chooser<'_> {
     fn is_new_choice(&mut self, pod: &TrackedPod) -> bool {
         pod.chosen_since.is_some_and(|since| self.alarm.is_before(since + PATIENCE))
     }
+}
+
+/// Leaves so many of a ReplicaSet's pods, best to give up first. Most scale-ins take a few pods of many.
+fn keep_best(candidates: &mut Vec<Candidate<'_>>, count: usize) {
+    let rank = |Candidate { at, pod, fitness }: &Candidate<'_>| {
+        let load = pod.answer().map(|report| (report.load(), report.deferred > 0));
+        (pod.pod.stage, *fitness, pod.chosen_since.is_none(), load, pod.record().is_none(), Reverse(*at))
+    };
+    let mut ranked: Vec<_> = candidates.drain(..).map(|each| (rank(&each), each)).collect();
+    if count < ranked.len() {
+        ranked.select_nth_unstable_by(count, |a, b| a.0.cmp(&b.0));
+        ranked.truncate(count);
+    }
+    ranked.sort_unstable_by_key(|each| each.0);
+    candidates.extend(ranked.into_iter().map(|(_, each)| each));
 }
 
 /// Deletion costs count only within one ReplicaSet, and a rollout spreads a change over several.

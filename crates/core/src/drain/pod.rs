@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::writing::{Unseen, Writing};
 use crate::time::Alarm;
 use crate::worker::{CALL_DEADLINE, Call, Report, Request, Silence};
-use crate::workload::{FenceRecord, Notes, Pod, Stage};
+use crate::workload::{FenceRecord, Pod, Stage};
 use crate::{Name, Time};
 
 /// An unfence that got no answer, or that an earlier leader sent, may still arrive for this long.
@@ -190,10 +190,14 @@ impl TrackedPod {
         self.heard.is_none() && self.last_call.is_none_or(|(_, at)| at < self.container_seen + START_UP_GRACE)
     }
 
-    /// It has answered a routine question since then, and there is nothing else to ask it or to write on it.
-    pub(super) fn is_left_alone_since(&self, since: Time) -> bool {
-        let answered = !self.calling && self.heard.is_some() && self.last_call.is_some_and(|(_, at)| at >= since);
-        answered && self.chosen_since.is_none() && self.pod.notes == Notes::default()
+    /// It is not chosen, and carries no note.
+    pub(super) fn is_untouched(&self) -> bool {
+        self.chosen_since.is_none() && self.pod.notes.is_empty()
+    }
+
+    /// Its workers are known, and a call to them has begun and ended since then.
+    pub(super) fn was_asked_since(&self, since: Time) -> bool {
+        !self.calling && self.heard.is_some() && self.last_call.is_some_and(|(_, at)| at >= since)
     }
 
     pub(super) fn is_idle(&self) -> bool {

@@ -7,7 +7,7 @@ use super::contest::Contest;
 use super::writing::{Unseen, Writing};
 use crate::action::{Change, Outcome, Write};
 use crate::time::Alarm;
-use crate::workload::{Notes, Pod, PodUsage, Removal, Stage, Workload, WorkloadId};
+use crate::workload::{Pod, PodUsage, Removal, Stage, Workload, WorkloadId};
 use crate::{Name, Time};
 
 /// While the cluster cannot be seen, pods are still unfenced and still hold their budgets. After this they are taken
@@ -230,6 +230,6 @@ impl Tracked {
             && was_looked_for
             && !self.writing.is_in_flight()
             && !self.has_fences()
-            && self.live().all(|pod| pod.pod.notes == Notes::default() && !pod.writing.is_in_flight())
+            && self.live().all(|pod| pod.pod.notes.is_empty() && !pod.writing.is_in_flight())
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Consumer;
 use super::work::Tally;
 use crate::Time;
-use crate::drain::Tracked;
+use crate::drain::{Tracked, TrackedPod};
 use crate::fleet::links::Queue;
 use crate::time::Alarm;
 
@@ -37,6 +37,26 @@ pub struct Memory {
     handover: Option<Handover>,
 }
 
+/// The deferred tasks of all pods, of those that are marked as leaving, and of those not yet terminating.
+#[derive(Clone, Copy, Default)]
+struct Deferred {
+    all: u32,
+    leaving: u32,
+    live: u32,
+}
+
+impl Deferred {
+    fn add(&mut self, pod: &TrackedPod, tasks: u32) {
+        self.all = self.all.saturating_add(tasks);
+        if pod.pod.notes.leaving {
+            self.leaving = self.leaving.saturating_add(tasks);
+        }
+        if !pod.pod.terminating {
+            self.live = self.live.saturating_add(tasks);
+        }
+    }
+}
+
 /// Scale-in is removing pods that hold deferred tasks.
 #[derive(Clone, Copy, Debug)]
 struct Handover {
@@ -56,29 +76,29 @@ pub fn hear(consumer: &mut Consumer, tracked: &Tracked, queues: &mut [Queue], al
         linked.iter().for_each(|&(queue, _)| queues[queue].at_workers.partial = true);
         return;
     }
-    let (mut heard, mut partial) = (Heard::default(), false);
-    let (mut unresponsive_pods, mut idle_holders) = (0_u32, 0_u32);
-    let (mut booked_tasks, mut deferred_leaving, mut deferred_live) = (0_u32, 0_u32, 0_u32);
+    let (mut heard, mut deferred, mut partial) = (Heard::default(), Deferred::default(), false);
+    let (mut unresponsive_pods, mut idle_holders, mut booked_tasks) = (0_u32, 0_u32, 0_u32);
     for pod in tracked.pods.iter().filter(|pod| pod.runs()) {
         partial |= pod.answer().is_none();
         let Some(report) = pod.report() else { continue };
-        heard.deferred = heard.deferred.saturating_add(report.deferred);
-        if pod.pod.notes.leaving {
-            deferred_leaving = deferred_leaving.saturating_add(report.deferred);
+        if report.deferred > 0 {
+            deferred.add(pod, report.deferred);
         }
         if pod.pod.terminating {
             continue;
         }
-        deferred_live = deferred_live.saturating_add(report.deferred);
-        // A busy solo worker does not answer, so one that has fallen silent is taken to be working.
-        let silent_since = pod.silence().map(|(_, since)| since);
-        let trusted = silent_since.is_none_or(|since| alarm.is_before(since + TRUST_LAST_REPORT));
-        unresponsive_pods += u32::from(silent_since.is_some() && (!trusted || report.load() == 0));
-        if !trusted {
-            continue;
+        if let Some((_, since)) = pod.silence() {
+            // A busy solo worker does not answer, so one that has fallen silent is taken to be working.
+            let trusted = alarm.is_before(since + TRUST_LAST_REPORT);
+            unresponsive_pods += u32::from(!trusted || report.load() == 0);
+            if !trusted {
+                continue;
+            }
         }
         heard.load = heard.load.saturating_add(report.load());
-        idle_holders += u32::from(report.deferred > 0 && report.load() == 0 && pod.fence().is_none());
+        if report.deferred > 0 && report.load() == 0 && pod.fence().is_none() {
+            idle_holders += 1;
+        }
         for (name, tasks) in &report.by_queue {
             if let Some(queue) = consumer.links.queue_named(name, queues) {
                 queues[queue].at_workers.load += f64::from(*tasks);
@@ -86,8 +106,8 @@ pub fn hear(consumer: &mut Consumer, tracked: &Tracked, queues: &mut [Queue], al
             }
         }
     }
-    heard.returning = consumer.memory.workers.returning(heard.deferred, deferred_leaving, deferred_live, alarm);
-    heard.deferred = heard.deferred.max(deferred_live + heard.returning);
+    heard.returning = consumer.memory.workers.returning(deferred, alarm);
+    heard.deferred = deferred.all.max(deferred.live + heard.returning);
     let clogged = consumer.memory.workers.clogged(idle_holders, heard.deferred, work_waited, alarm);
     heard.blocked = clogged + if work_waited { unresponsive_pods } else { 0 };
     linked.iter().for_each(|&(queue, _)| queues[queue].at_workers.partial |= partial);
@@ -98,8 +118,7 @@ pub fn hear(consumer: &mut Consumer, tracked: &Tracked, queues: &mut [Queue], al
 }
 
 impl Memory {
-    /// Takes the deferred tasks of all pods, of those that are marked as leaving, and of those not yet terminating.
-    fn returning(&mut self, all: u32, leaving: u32, live: u32, alarm: &mut Alarm) -> u32 {
+    fn returning(&mut self, Deferred { all, leaving, live }: Deferred, alarm: &mut Alarm) -> u32 {
         self.handover = self.handover.filter(|handover| alarm.is_before(handover.until));
         if leaving > 0 {
             let (total, most) = self.handover.map_or((all, 0), |handover| (handover.total, handover.leaving));

@@ -27,7 +27,9 @@ struct Deployment {
     id: WorkloadId,
     workload: Workload,
     intake: Arc<[Subscription]>,
+    /// Reports leave out the lists that the rule has no use for, since making them is much of a call's cost.
     reads_several_queues: bool,
+    times_its_tasks: bool,
 }
 
 impl Cluster {
@@ -39,6 +41,7 @@ impl Cluster {
                 workload: Workload::default(),
                 intake: [Subscription::whole_pod()].into(),
                 reads_several_queues: intakes.len() > 1,
+                times_its_tasks: rule.wait.is_some() || rule.protect_after.is_some(),
             }
         });
         let deployments: Vec<_> = deployments.collect();
@@ -107,12 +110,14 @@ impl Cluster {
         }
         let pod = &world.pods[place];
         let deployment = &self.deployments[pod.deployment];
-        let by_queue = pod.runs.iter().filter(|_| deployment.reads_several_queues);
+        let runs_if = |wanted: bool| if wanted { pod.runs.iter() } else { [].iter() };
         Ok(Report {
             intake: if pod.fenced { &self.no_intake } else { &deployment.intake }.clone(),
             running: pod.runs.len() as u32,
-            by_queue: by_queue.map(|run| (self.queue_names[run.queue].clone(), 1)).collect(),
-            ages: pod.runs.iter().map(|run| clock::duration(world.now - run.started_at)).collect(),
+            by_queue: runs_if(deployment.reads_several_queues)
+                .map(|run| (self.queue_names[run.queue].clone(), 1))
+                .collect(),
+            ages: runs_if(deployment.times_its_tasks).map(|run| clock::duration(world.now - run.started_at)).collect(),
             slots: Some(world.deployments[pod.deployment].slots as u32),
             started: Some(pod.started_tasks),
             held: 0,
