@@ -66,6 +66,23 @@ async fn drains_and_restores_old_prefork_with_late_acks_on_redis() {
     drains_and_restores(Broker::Redis, Tool::OldCelery, "prefork", true).await;
 }
 
+/// This pins a blind spot that the manual lists: the broker counts a prefetch for each consumer, and this one is new.
+#[tokio::test]
+async fn a_worker_that_is_unfenced_while_busy_prefetches_anew() {
+    let settings = json!({"task_acks_late": true, "worker_prefetch_multiplier": 1});
+    let fleet = Fleet::new(Broker::RabbitMq, Tool::Celery, settings).await;
+    let _worker = fleet.worker("celery@web-1", "-c 1").await;
+    let call = inspect("web-1", &[]);
+    fleet.occupy("running", "mail").await;
+    fleet.send(json!([{"name": "next", "queue": "mail"}])).await;
+    let busy = fleet.report(&call).await;
+    assert_eq!((busy.running, busy.held), (1, 0));
+
+    let (fence, unfence) = fence_and_unfence(&call, &busy);
+    fleet.until(&fence, "a fence", |report| report.intake.is_empty()).await;
+    fleet.until(&unfence, "the next task to be held", |report| (report.running, report.held) == (1, 1)).await;
+}
+
 /// Fences a worker again and again while tasks stream in, some with a countdown that ends during the fence.
 async fn no_task_outlives_a_proof(broker: Broker, version: Tool, pool: &str, acks_late: bool) {
     let fleet =
