@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use tidegate_core::reading::matches_pattern;
-use tidegate_core::rule::{Mode, QueueSelector};
+use tidegate_core::rule::{Mode, QueueSelector, Rounding};
 use tidegate_core::{Name, Rule, RuleSet};
 
 use crate::Trace;
@@ -22,6 +22,8 @@ pub struct Conditions {
     pub shutdown: Duration,
     /// The time between two of Tidegate's readings, and so the longest that a change goes unseen.
     pub reading_delay: Duration,
+    /// Tidegate's, for rules that do not say.
+    pub rounding: Rounding,
 }
 
 impl Default for Conditions {
@@ -32,6 +34,7 @@ impl Default for Conditions {
             grace: Duration::from_secs(30),
             shutdown: Duration::ZERO,
             reading_delay: Duration::from_millis(500),
+            rounding: Rounding::default(),
         }
     }
 }

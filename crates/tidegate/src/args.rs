@@ -4,6 +4,7 @@ pub mod cluster;
 pub mod consumer;
 pub mod fleet;
 pub mod output;
+pub mod rounding;
 pub mod rule_file;
 pub mod server;
 pub mod sources;

@@ -35,7 +35,8 @@ pub(crate) struct Tidegate {
 
 impl Tidegate {
     pub fn new(scenario: &Scenario, rules: &[Rule]) -> Self {
-        let mut fleet = Fleet::new(Settings::new(NAMESPACE, source::catalog()));
+        let rounding = scenario.conditions.rounding;
+        let mut fleet = Fleet::new(Settings { rounding, ..Settings::new(NAMESPACE, source::catalog()) });
         fleet.set_rules(RuleSet { consumers: rules.to_vec(), budgets: scenario.rules.budgets.clone() });
         Self {
             source: Source::new(scenario, &fleet),

@@ -1,10 +1,11 @@
 use tidegate_cluster::Cluster;
-use tidegate_core::rule::{Context, Rounding};
+use tidegate_core::rule::Context;
 use tidegate_core::{Name, Run, Settings};
 use tidegate_sources::Config;
 use tidegate_store::Store;
 
 use super::cluster::ClusterArgs;
+use super::rounding::RoundingArgs;
 use super::sources::{SourceArgs, rule_context};
 use super::store::StoreArgs;
 
@@ -13,20 +14,12 @@ use super::store::StoreArgs;
 pub struct FleetArgs {
     #[command(flatten)]
     pub store: StoreArgs,
-    /// How a part of a pod is rounded, in rules that do not say; down matches a script that divides whole numbers
-    #[arg(long, env = "TIDEGATE_ROUNDING", value_enum, ignore_case = true, default_value_t, help_heading = "Rules")]
-    rounding: RoundingArg,
+    #[command(flatten)]
+    rounding: RoundingArgs,
     #[command(flatten)]
     pub sources: SourceArgs,
     #[command(flatten)]
     pub cluster: ClusterArgs,
-}
-
-#[derive(clap::ValueEnum, Clone, Copy, Default)]
-enum RoundingArg {
-    #[default]
-    Up,
-    Down,
 }
 
 /// The flags, resolved. Nothing has been contacted yet.
@@ -49,10 +42,7 @@ impl FleetArgs {
     }
 
     pub fn settings(&self, sources: &Config, default_namespace: Name, run: Run) -> Settings {
-        let rounding = match self.rounding {
-            RoundingArg::Up => Rounding::Up,
-            RoundingArg::Down => Rounding::Down,
-        };
+        let rounding = self.rounding.rounding();
         Settings { rounding, run, ..Settings::new(default_namespace, sources.catalog()) }
     }
 }

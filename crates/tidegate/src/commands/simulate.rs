@@ -18,6 +18,7 @@ use tidegate_sim::{Comparison, Figures, Outcome, Policy, Report, Request, Scenar
 use self::conditions::ConditionArgs;
 use self::progress::Progress;
 use crate::args::output::{Output, OutputArgs};
+use crate::args::values;
 use crate::{rule_report, terminal};
 
 const EXAMPLE_DAY: &str = "example:day";
@@ -29,17 +30,17 @@ const EXAMPLE_DAY: &str = "example:day";
   tidegate simulate --rules rules.yaml --trace monday.csv --tune --goal 30s > tuned.yaml")]
 pub struct Args {
     /// The rules to try: a YAML, JSON or CSV file
-    #[arg(long, env = "TIDEGATE_RULES", value_name = "FILE")]
+    #[arg(long, env = "TIDEGATE_RULES", value_name = "FILE", value_parser = values::file())]
     rules: PathBuf,
     /// A CSV file with the columns arrival, duration and queue; - for standard input; or example:day
-    #[arg(long, env = "TIDEGATE_TRACE", value_name = "FILE")]
+    #[arg(long, env = "TIDEGATE_TRACE", value_name = "FILE", value_parser = values::file())]
     trace: PathBuf,
     /// The policies to replay; fixed is the smallest constant fleet that meets the goal
     #[arg(long, env = "TIDEGATE_POLICY", value_delimiter = ',', ignore_case = true, default_value = "tidegate")]
     #[arg(value_parser = policy())]
     policy: Vec<Policy>,
     /// Show each policy at its cheapest thresholds and windows that meet the goal, and print Tidegate's as a rule file
-    #[arg(long, env = "TIDEGATE_TUNE")]
+    #[arg(long, env = "TIDEGATE_TUNE", value_parser = values::switch())]
     tune: bool,
     /// The p95 wait that --tune and fixed must meet for a rule without `wait` [default: what that rule achieves]
     #[arg(long, env = "TIDEGATE_GOAL", value_name = "DURATION", value_parser = scalar::duration)]

@@ -32,6 +32,17 @@ async fn json_has_each_policy_in_the_order_asked_for() {
 }
 
 #[tokio::test]
+async fn rounding_down_starts_fewer_pods() {
+    let tidegate = with_trace(&"0,600,mail\n".repeat(3));
+    tidegate.write("rules.yaml", "consumers: [{name: mailer, min: 1, max: 9, queues: [{name: mail, threshold: 2}]}]");
+    for (rounding, longest_wait) in [("up", 600.0), ("down", 1200.0)] {
+        let flags = format!("--trace trace.csv --rounding {rounding} -o json");
+        let json: Value = serde_json::from_str(&simulate(&tidegate, &flags).await.success()).unwrap();
+        assert!((json["policies"][0]["wait_max"].as_f64().unwrap() / longest_wait - 1.0).abs() < 0.05, "{json}");
+    }
+}
+
+#[tokio::test]
 async fn the_example_day_needs_only_rules() {
     let table = simulate(&with_trace(""), "--trace example:day --concurrency mailer=4").await.success();
     assert!(table.contains("concurrency 1 (mailer: 4)") && table.contains("POD-HOURS"), "{table}");

@@ -4,6 +4,8 @@ use tidegate_core::Name;
 use tidegate_formats::scalar;
 use tidegate_sim::{Conditions, PerConsumer};
 
+use crate::args::rounding::RoundingArgs;
+
 const MAX_DURATION: Duration = Duration::from_secs(24 * 3_600);
 const MAX_CONCURRENCY: u32 = 10_000;
 
@@ -30,6 +32,8 @@ pub struct ConditionArgs {
     /// The time between two of Tidegate's readings, such as the scrape interval through Prometheus [default: 500ms]
     #[arg(long, env = "TIDEGATE_READING_DELAY", value_name = "DURATION", value_parser = duration)]
     reading_delay: Option<Duration>,
+    #[command(flatten)]
+    rounding: RoundingArgs,
 }
 
 impl ConditionArgs {
@@ -41,6 +45,7 @@ impl ConditionArgs {
             grace: self.grace.unwrap_or(default.grace),
             shutdown: self.shutdown.unwrap_or(default.shutdown),
             reading_delay: self.reading_delay.unwrap_or(default.reading_delay),
+            rounding: self.rounding.rounding(),
         }
     }
 }
