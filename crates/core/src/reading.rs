@@ -60,6 +60,8 @@ pub enum Reading {
 pub struct Depth {
     /// Messages that wait for a worker.
     pub ready: f64,
+    /// Counting stopped at a limit, so more than `ready` may wait.
+    pub cut_short: bool,
     pub in_flight: InFlight,
     /// Tasks due in the future, where the source can tell. They are then in neither `ready` nor `in_flight`.
     pub deferred: Option<f64>,

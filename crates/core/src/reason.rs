@@ -55,6 +55,9 @@ pub enum Reason {
     ReadyOnly {
         queue: Name,
     },
+    CutShort {
+        queue: Name,
+    },
     HeldUnknown {
         pods: u32,
     },
@@ -194,6 +197,7 @@ impl Reason {
             self,
             Self::Unknown { .. }
                 | Self::ReadyOnly { .. }
+                | Self::CutShort { .. }
                 | Self::OnUnknown { .. }
                 | Self::BrakeUnknown { .. }
                 | Self::Silent { .. }
@@ -218,6 +222,7 @@ impl Reason {
             Self::BelowActivation { .. } => ("activate_above", Stage::Demand),
             Self::Unknown { .. } => ("unknown", Stage::Demand),
             Self::ReadyOnly { .. } => ("ready_only", Stage::Demand),
+            Self::CutShort { .. } => ("cut_short", Stage::Demand),
             Self::HeldUnknown { .. } => ("held_unknown", Stage::Demand),
             Self::OnUnknown { .. } => ("on_unknown", Stage::Demand),
             Self::KeepOne(_) => ("keep_one", Stage::Demand),

@@ -106,8 +106,11 @@ fn add(consumer: &mut Consumer, entry: usize, queue: &Queue, depth: &Depth, work
     } else if depth.deferred.is_some_and(|deferred| deferred > 0.0) {
         tally.keep_one = Some(KeepOne::DeferredTasks);
     }
+    tally.partial |= depth.cut_short || work.partial;
+    if depth.cut_short {
+        note(consumer, || Reason::CutShort { queue: queue.name.clone() });
+    }
     if work.partial {
-        tally.partial = true;
         note(consumer, || Reason::ReadyOnly { queue: queue.name.clone() });
     }
 }

@@ -111,6 +111,16 @@ fn a_ready_only_reading_shrinks_nothing_unless_the_rule_counts_only_ready() {
 }
 
 #[test]
+fn a_count_that_was_cut_short_grows_a_consumer_and_never_shrinks_it() {
+    let at_least = |ready| Depth { cut_short: true, ..Depth::new(ready, 0.0) };
+    let mut story = Story::new([rule("app", 0, 9)]);
+    story.edit_rules(|rules| rules.consumers[0].queues[0].count = Count::Ready);
+    assert_eq!(story.depth("app", at_least(5.0)).settle().replicas("app"), 5);
+    assert_eq!(story.depth("app", at_least(1.0)).wait(5).replicas("app"), 5);
+    assert_eq!(story.codes("app"), ["demand", "cut_short", "held_unknown"]);
+}
+
+#[test]
 fn one_pod_runs_until_the_worker_has_declared_its_queue() {
     let mut story = Story::new([rule("app", 0, 9)]);
     story.read(Probe::queue("app"), Reading::Unknown(Unknown::missing("no such queue")));

@@ -96,5 +96,5 @@ async fn depth(
             Err(unknown) => return Ok(Err(unknown)),
         }
     }
-    Ok(Ok(Depth::ready_only(counted as f64)))
+    Ok(Ok(Depth { cut_short: true, ..exact(counted as f64) }))
 }

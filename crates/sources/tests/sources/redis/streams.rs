@@ -46,7 +46,7 @@ async fn after_a_deletion_entries_are_counted_and_a_count_that_was_cut_short_say
     assert_eq!(reader.depth(in_group("events", "g")).await, Depth::new(599.0, 0.0));
     add(&database, 601..=11_000).await;
     let depth = reader.depth(in_group("events", "g")).await;
-    assert!(depth == Depth::ready_only(depth.ready) && (1.0..=10_000.0).contains(&depth.ready), "{depth:?}");
+    assert!(depth.cut_short && (1.0..=10_000.0).contains(&depth.ready), "{depth:?}");
 }
 
 #[tokio::test]
