@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::notes::RECORD_FROM_REPORT_WITHIN;
 use super::pod::Purpose;
 use super::{Goal, Orders, TrackedPod};
 use crate::Time;
@@ -88,7 +87,7 @@ fn hurry(pod: &TrackedPod, purpose: Purpose, now: Time) -> Option<Duration> {
     match purpose {
         Purpose::Fence if just_chosen => Some(URGENT),
         Purpose::Fence | Purpose::Unfence => Some(ATTENTIVE),
-        Purpose::Inspect if just_chosen && pod.answer_within(RECORD_FROM_REPORT_WITHIN, now).is_none() => Some(URGENT),
+        Purpose::Inspect if just_chosen && pod.answer_to_fence_on(now).is_none() => Some(URGENT),
         Purpose::Inspect if pod.may_be_starting() => Some(ATTENTIVE),
         Purpose::Inspect => (pod.chosen_since.is_some() && pod.silence().is_none()).then_some(ATTENTIVE),
     }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::writing::Unseen;
 use super::{Goal, Order, Orders, TrackedPod};
@@ -12,9 +11,6 @@ use crate::rule::Workers;
 use crate::time::Alarm;
 use crate::worker::Subscription;
 use crate::workload::{FenceRecord, Notes, WorkloadId};
-
-/// The recorded queues are the ones that get restored, so they must come from a recent report.
-pub const RECORD_FROM_REPORT_WITHIN: Duration = Duration::from_secs(2);
 
 pub fn update(pod: &mut TrackedPod, workload: &WorkloadId, goal: &Goal<'_>, orders: &mut Orders) {
     let alarm = &mut orders.alarm;
@@ -38,7 +34,7 @@ pub fn update(pod: &mut TrackedPod, workload: &WorkloadId, goal: &Goal<'_>, orde
 fn record(pod: &TrackedPod, goal: &Goal<'_>, now: Time) -> Option<Arc<FenceRecord>> {
     let chosen = pod.chosen_since.is_some();
     let Some(old) = &pod.pod.notes.fence else {
-        let report = pod.answer_within(RECORD_FROM_REPORT_WITHIN, now).filter(|_| chosen)?;
+        let report = pod.answer_to_fence_on(now)?;
         let (container, workers) = (pod.pod.container.clone()?, Workers::clone(goal.workers?));
         return Some(Arc::new(FenceRecord {
             container,
@@ -55,7 +51,8 @@ fn record(pod: &TrackedPod, goal: &Goal<'_>, now: Time) -> Option<Arc<FenceRecor
         let is_new = |taken: &&Subscription| !old.subscriptions.iter().any(|known| known.is_same_queue(taken));
         let added: Vec<_> =
             pod.answer().iter().flat_map(|report| report.intake.iter()).filter(is_new).cloned().collect();
-        if !old.lifted && added.is_empty() {
+        let is_renewed = if old.lifted { pod.answer_to_fence_on(now).is_some() } else { !added.is_empty() };
+        if !is_renewed {
             return Some(old.clone());
         }
         let subscriptions = [old.subscriptions.as_slice(), &added].concat();

@@ -13,6 +13,8 @@ use crate::{Name, Time};
 const STRAY_COMMAND_LIFE: Duration = CALL_DEADLINE.saturating_add(Duration::from_secs(1));
 /// A deferred task that is due later than this just goes back to the queue when its pod is removed.
 const DUE_SOON: Duration = Duration::from_secs(60);
+/// The recorded queues are the ones that get restored, so they must come from a recent report.
+const RECORD_FROM_REPORT_WITHIN: Duration = Duration::from_secs(2);
 /// Pods are ready some seconds before their workers answer.
 const START_UP_GRACE: Duration = Duration::from_secs(30);
 
@@ -179,6 +181,12 @@ impl TrackedPod {
     /// The answer, if it is no older than `age`.
     pub(super) fn answer_within(&self, age: Duration, now: Time) -> Option<&Report> {
         self.answer().filter(|_| self.heard.as_ref().is_some_and(|heard| now.since(heard.at) <= age))
+    }
+
+    /// A recent answer that came after it was chosen. On an older one we would fence pods that have taken a task since,
+    /// and a worker that is unfenced while busy prefetches a second task, which then waits behind the first.
+    pub(super) fn answer_to_fence_on(&self, now: Time) -> Option<&Report> {
+        self.answer_within(now.since(self.chosen_since?).min(RECORD_FROM_REPORT_WITHIN), now)
     }
 
     pub fn silence(&self) -> Option<(&Name, Time)> {

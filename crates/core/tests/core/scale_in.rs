@@ -3,6 +3,7 @@
 use tidegate_core::action::Change;
 use tidegate_core::reading::Depth;
 use tidegate_core::rule::{AfterTimeout, Drain};
+use tidegate_core::worker::Request;
 use tidegate_core::workload::{Notes, Pause, Removal, Stage};
 use tidegate_core::{Rule, Run};
 
@@ -37,6 +38,16 @@ fn idle_pods_go_in_one_write_and_a_task_that_the_broker_cannot_see_stays() {
     assert_eq!(fenced(&story), [0; 0]);
     assert_eq!(story.writes.iter().filter(|write| matches!(write.change, Change::Scale { .. })).count(), 1);
     assert_eq!(story.app("app").workload.scale_in, None);
+}
+
+#[test]
+fn a_pod_that_took_a_task_since_it_last_answered_is_never_fenced() {
+    let mut story = Story::new([celery("app", 1, 9)]);
+    story.ready("app", 3).wait(2);
+    story.app("app").workers[2].report.running = 1;
+    story.now = story.now + secs(1) / 2;
+    assert_eq!(left(story.ready("app", 0).wait(2)), [2]);
+    assert!(story.calls.iter().all(|call| &*call.pod != "app-2" || call.request == Request::Inspect));
 }
 
 #[test]
