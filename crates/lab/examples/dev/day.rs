@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(long, default_value_t = 1)]
     seed: u64,
     /// The scale-down window in seconds, of Tidegate and of the tuned HPA
-    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(..=600))]
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(..=600))]
     window: u32,
     /// The policies to run
     #[arg(long, value_delimiter = ',', default_value = "threshold,wait,hpa,hpa-tuned")]
