@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 use tidegate_core::rule::{
-    Brake, Budget, Measure, MetricRule, Pace, Query, QueueRule, QueueSelector, ResourceTarget, Schedule, Workers,
+    Brake, Budget, Flaw, Measure, MetricRule, Pace, Query, QueueRule, QueueSelector, ResourceTarget, Schedule, Workers,
 };
 use tidegate_core::time::Brief;
 use tidegate_core::{Rule, RuleSet};
 
+use crate::document::Node;
 use crate::read::{COMBINE, COUNT, DRAIN_PATH, EMPTY, KIND, MODE, RESET, ROUNDING, THEN};
 use crate::rule_file::VERSION;
 use crate::scalar::{BINARY_UNITS, DAYS};
@@ -75,6 +76,11 @@ fn quoted_if_needed(text: &str) -> String {
 
 pub fn budget(budget: &Budget) -> Value {
     json!({"name": budget.name, "limit": budget.limit})
+}
+
+/// The rule that a reader of its printed form gets, which may differ in what is read leniently, such as letter case.
+pub fn read_back(printed: &Rule) -> Result<Rule, Vec<Flaw>> {
+    crate::read::rule(&Node::from(&rule(printed)))
 }
 
 pub fn rule(rule: &Rule) -> Value {

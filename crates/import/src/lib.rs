@@ -14,8 +14,9 @@ mod translation;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use tidegate_core::RuleSet;
-use tidegate_core::rule::Context;
+use tidegate_core::rule::{Context, Flaw};
 use tidegate_formats::document::Node;
+use tidegate_formats::print;
 
 use self::field::{Field, Seen};
 pub use self::report::{Autoscaler, Outcome};
@@ -57,7 +58,7 @@ pub fn import(documents: &[Node], context: &Context) -> Import {
             _ => Err("Tidegate scales workloads, and starts no Jobs".to_owned()),
         };
         let checked = translated.and_then(|rule| match rule.flaws(context, &BTreeSet::new()).first() {
-            Some(flaw) => Err(format!("its rule would not be valid: {flaw}")),
+            Some(flaw) => Err(invalid(flaw)),
             None if !taken.insert(rule.id(&context.default_namespace)) => {
                 Err(format!("an earlier autoscaler already gave {} a rule", rule.name))
             }
@@ -87,7 +88,12 @@ fn translate(
     let root = Field::root(object.node, &seen);
     let mut translation = Translation::start(&root, sources, notes)?;
     read(&root, &mut translation)?;
-    translation.finish(&root)
+    // What is checked, and compared with other rules, must be what `apply` will read.
+    print::read_back(&translation.finish(&root)?).map_err(|flaws| flaws.first().map(invalid).unwrap_or_default())
+}
+
+fn invalid(flaw: &Flaw) -> String {
+    format!("its rule would not be valid: {flaw}")
 }
 
 /// A Kubernetes object. What it lacks is empty.

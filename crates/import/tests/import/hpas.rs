@@ -92,6 +92,14 @@ fn what_cannot_be_a_rule_is_skipped_with_its_reason() {
 }
 
 #[test]
+fn a_kind_in_another_letter_case_is_the_same_kind() {
+    let manifest =
+        "{kind: HorizontalPodAutoscaler, spec: {scaleTargetRef: {kind: statefulSet, name: web}, maxReplicas: 9}}";
+    let cpu = format!("metrics: [{{name: cpu, cpu_percent: 80}}], {WINDOW}");
+    imports(manifest, &format!("{{name: web, target: {{kind: StatefulSet}}, min: 1, max: 9, {cpu}}}"));
+}
+
+#[test]
 fn the_report_stays_short_however_much_is_dropped() {
     let cpu = rule(&format!("metrics: [{{name: cpu, cpu_percent: 80}}], {WINDOW}"));
     let wide = format!("[{}]", "1,".repeat(1_000));

@@ -17,6 +17,7 @@ fn imports(manifests: &str, consumers: &str) -> String {
     let [found, expected] = [&printed, &format!("consumers: [{consumers}]")]
         .map(|file| rule_file::read("rules.yaml", file.as_bytes()).unwrap().settle(&context, &RuleSet::default()));
     assert!(found == expected && found.problems.is_empty(), "{printed}\n{report}\n{:?}", expected.problems);
+    assert_eq!(import.rules, *found.rules, "what was checked is not what is printed");
     assert!(!format!("{printed}{report}").contains("made-up-password"), "{printed}\n{report}");
     report
 }
