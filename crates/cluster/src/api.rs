@@ -46,6 +46,15 @@ impl ApiError {
         matches!(self, Self::Refused { status, .. } if *status == expected)
     }
 
+    /// The server, or a load balancer in its place, did not serve the request at all.
+    pub(crate) fn is_outage(&self) -> bool {
+        match self {
+            Self::Send { .. } | Self::Deadline { .. } => true,
+            Self::Refused { status, .. } => status.is_server_error(),
+            Self::Decode(_) => false,
+        }
+    }
+
     pub(crate) fn retry_after(&self) -> Option<Duration> {
         match self {
             Self::Refused { retry_after, .. } => *retry_after,

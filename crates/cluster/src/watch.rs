@@ -18,7 +18,7 @@ use tidegate_core::rule::Target;
 use tidegate_core::workload::{Pod, PodUsage, Workload, WorkloadId};
 use tokio::sync::mpsc;
 
-use self::feed::{Event, FeedId};
+use self::feed::{Event, FeedId, Subject};
 use self::feeds::Feeds;
 use self::namespace::Namespace;
 use self::scale::Scales;
@@ -34,6 +34,8 @@ pub enum Update {
     Workload(WorkloadId, Result<(Workload, Vec<Pod>), Name>),
     /// Follows the workload's update, where usage is wanted. Pods without a sample are left out.
     Usage(WorkloadId, Result<Vec<PodUsage>, Name>),
+    /// The API server seems to have restarted. It comes before any workload that is seen after that.
+    Restart,
 }
 
 /// What the background tasks tell the watch.
@@ -56,6 +58,7 @@ pub struct Watch {
     /// The namespaces that have changed since the last report.
     touched: HashSet<Name>,
     refusals: Vec<Update>,
+    restarted: bool,
 }
 
 impl Cluster {
@@ -72,6 +75,7 @@ impl Cluster {
             namespaces: HashMap::new(),
             touched: HashSet::new(),
             refusals: Vec::new(),
+            restarted: false,
         }
     }
 }
@@ -186,6 +190,8 @@ impl Watch {
                 }
             }
             Event::Listed => self.each_in_scope(feed, |namespace| namespace.sweep(&feed.subject, Some(listing))),
+            // Custom kinds can fail by themselves, with their conversion webhook.
+            Event::Restarted => self.restarted |= feed.subject == Subject::Pods,
             Event::Health(health) => {
                 if self.feeds.set_health(feed, health) {
                     self.align_feeds();
@@ -197,6 +203,7 @@ impl Watch {
 
     fn report(&mut self) -> Vec<Update> {
         let mut updates = std::mem::take(&mut self.refusals);
+        updates.extend(std::mem::take(&mut self.restarted).then_some(Update::Restart));
         let mut followed_changed = false;
         for name in std::mem::take(&mut self.touched) {
             let Some(mut namespace) = self.namespaces.remove(&name) else { continue };

@@ -30,8 +30,12 @@ pub(crate) use tracked::{Sight, Tracked};
 
 use crate::action::Write;
 use crate::rule::{Drain, Workers};
-use crate::time::Alarm;
+use crate::time::{Alarm, Time};
+use crate::workload::Removal;
 use crate::{Decision, Name, Reason};
+
+/// Kubernetes' controllers back off for up to a minute before they watch again, and once more before they list.
+const CACHES_RECOVER_WITHIN: Duration = Duration::from_secs(120);
 
 /// What the policy wants of one workload.
 pub(crate) struct Goal<'a> {
@@ -74,6 +78,7 @@ pub(crate) struct Orders {
     pub given: Vec<Order>,
     /// If not, workers are only inspected.
     pub may_write: bool,
+    pub api_restart: Option<Time>,
     pub alarm: Alarm,
     /// For routine questions to workers.
     pub asking: Alarm,
@@ -84,6 +89,7 @@ impl Tracked {
         self.forget_if_long_gone(&mut orders.alarm);
         self.watch_for_resets(orders.alarm.now);
         let desired = goal.desired.filter(|_| orders.may_write && self.visible().is_some());
+        let desired = desired.map(|desired| self.hold_after_restart(desired, goal, &mut decision.reasons, orders));
         choose::choose(self, desired, goal, &mut decision.reasons, &mut orders.alarm);
         let visible = self.visible().is_some();
         let round = calls::round(goal, orders.alarm.now);
@@ -107,6 +113,19 @@ impl Tracked {
         if orders.may_write {
             resize::resize(self, desired, goal, decision, orders);
         }
+    }
+
+    /// The ReplicaSet controller picks pods from a cache, which a restart of the API server can leave without our marks
+    /// while its caches of Deployments and ReplicaSets are already up to date.
+    fn hold_after_restart(&self, desired: u32, goal: &Goal<'_>, reasons: &mut Vec<Reason>, orders: &mut Orders) -> u32 {
+        let (Some(restart), Some(workload)) = (orders.api_restart, self.visible()) else { return desired };
+        let relies_on_marks = goal.workers.is_some() && workload.removal == Removal::ByCost;
+        let until = restart + CACHES_RECOVER_WITHIN;
+        if desired < workload.replicas && relies_on_marks && orders.alarm.is_before(until) {
+            reasons.push(Reason::ApiRestart { until });
+            return workload.replicas;
+        }
+        desired
     }
 
     fn explain(&self, goal: &Goal<'_>, reasons: &mut Vec<Reason>, alarm: &mut Alarm) {

@@ -73,6 +73,7 @@ pub struct Fleet {
     queues: Vec<Queue>,
     ledger: Ledger,
     standing_down: bool,
+    api_restart: Option<Time>,
 }
 
 impl Fleet {
@@ -86,7 +87,15 @@ impl Fleet {
             queues: Vec::new(),
             ledger: Ledger::default(),
             standing_down: false,
+            api_restart: None,
         }
+    }
+
+    /// A fleet that has no rules and has proved nothing. It knows only where fences may be, and of a restart.
+    pub fn for_next_term(&self) -> Self {
+        let mut next = Self { api_restart: self.api_restart, ..Self::new(self.settings.clone()) };
+        self.workloads.iter().for_each(|tracked| next.release(tracked.id.clone()));
+        next
     }
 
     /// Replaces the rules, which must be valid. A consumer keeps its windows and drains through a change of its rule.
@@ -152,6 +161,11 @@ impl Fleet {
         }
     }
 
+    /// The API server has come back from a restart.
+    pub fn record_api_restart(&mut self, now: Time) {
+        self.api_restart = Some(now);
+    }
+
     pub fn record_outcome(&mut self, write: &Write, outcome: Outcome, now: Time) {
         if let Some(tracked) = self.tracked(&write.workload) {
             tracked.record_outcome(write, outcome, now);
@@ -185,7 +199,8 @@ impl Fleet {
         policy::decide(&mut self.consumers, &mut self.queues, &mut self.ledger, &world, &mut alarm);
 
         let may_write = self.settings.run == Run::Live;
-        let mut orders = Orders { given: Vec::new(), may_write, alarm, asking: Alarm::new(now) };
+        let mut orders =
+            Orders { given: Vec::new(), may_write, api_restart: self.api_restart, alarm, asking: Alarm::new(now) };
         let mut any_released = false;
         for tracked in &mut self.workloads {
             tracked.consumers.iter().for_each(|&at| policy::conclude(&mut self.consumers[at], tracked));

@@ -147,6 +147,9 @@ pub enum Reason {
         others: u32,
     },
     Rollout,
+    ApiRestart {
+        until: Time,
+    },
     /// Kubernetes would remove this pod first, and it cannot be proved idle.
     NextPodBusy {
         pod: Name,
@@ -247,6 +250,7 @@ impl Reason {
             Self::Draining { .. } => ("draining", Stage::Drain),
             Self::Silent { .. } => ("worker_silent", Stage::Drain),
             Self::Rollout => ("rollout", Stage::Drain),
+            Self::ApiRestart { .. } => ("api_restart", Stage::Drain),
             Self::NextPodBusy { .. } => ("next_pod_busy", Stage::Drain),
             Self::DrainTimeout { .. } => ("drain_timeout", Stage::Drain),
             Self::WrongPodRemoved { .. } => ("wrong_pod_removed", Stage::Drain),

@@ -188,8 +188,7 @@ impl Controller {
             }
             self.effects.abandon();
             self.troubles = Troubles::default();
-            let before = std::mem::replace(&mut state.fleet, Fleet::new(self.settings.clone()));
-            before.workloads().for_each(|(id, _)| state.fleet.release(id.clone()));
+            state.fleet = state.fleet.for_next_term();
             self.apply_rules(&mut state.fleet);
             if self.rules.is_some() {
                 self.journal.reload();

@@ -116,6 +116,7 @@ pub fn record_update(update: Update, fleet: &mut Fleet, now: Time) {
     match update {
         Update::Workload(id, seen) => fleet.record_workload(&id, seen, now),
         Update::Usage(id, usage) => fleet.record_usage(&id, usage, now),
+        Update::Restart => fleet.record_api_restart(now),
     }
 }
 

@@ -54,6 +54,8 @@ pub enum Event {
     /// A list is complete: what it did not hold is gone.
     Listed,
     Health(Health),
+    /// The server was out of reach, and the watch could not be resumed after.
+    Restarted,
 }
 
 pub struct Change {
@@ -86,6 +88,8 @@ struct Progress {
     failures: u32,
     /// How many of the latest failures in a row were refusals.
     refusals: u32,
+    /// The server has been out of reach since it last sent an event.
+    was_cut_off: bool,
 }
 
 impl Feed {
@@ -130,6 +134,9 @@ impl Feed {
     async fn list<T: Object>(&self, path: &str, progress: &mut Progress) -> Result<(), ApiError> {
         let mut pages = self.cluster.api.pages(path, T::SHAPE);
         let mut page = pages.next::<T>().await?;
+        if std::mem::take(&mut progress.was_cut_off) {
+            self.send(Event::Restarted).await;
+        }
         // Only now, so that a list that keeps failing stays reported as broken.
         self.report(progress, Health::Listing).await;
         while let Some(objects) = page {
@@ -181,13 +188,14 @@ impl Feed {
                 self.send(Event::Changes(vec![change(object, verb != "DELETED")])).await;
             }
         }
-        progress.failures = 0;
+        (progress.failures, progress.was_cut_off) = (0, false);
         Ok(())
     }
 
     async fn recover(&self, progress: &mut Progress, error: &TargetError) {
         let cause = if let TargetError::Api(cause) = error { Some(cause) } else { None };
         let is = |status| cause.is_some_and(|cause| cause.is(status));
+        progress.was_cut_off |= cause.is_some_and(ApiError::is_outage);
         // Only a lost connection or flow control leaves our place in the history good: after etcd is restored from a
         // backup, say, the place is refused with a 504.
         let resumable = matches!(cause, Some(ApiError::Send { .. } | ApiError::Deadline { .. }));

@@ -1,3 +1,4 @@
+use tidegate_cluster::Update;
 use tidegate_lab::{Cluster, ClusterOptions};
 
 use crate::scene::{Observer, connect_by_proxy, deployment, namespace, pending};
@@ -22,6 +23,7 @@ async fn a_view_that_is_cut_off_or_stalled_is_reported_and_then_catches_up() {
     observer.until_error(&mailer, "did not answer").await;
     network.mend();
     observer.settled(&mailer, 2).await;
+    assert!(!observer.history.contains(&Update::Restart), "only our own connection failed");
 }
 
 #[tokio::test]
@@ -47,6 +49,7 @@ async fn what_was_deleted_while_a_watch_expired_is_gone() {
 
     observer.until_error(&gone, "does not exist").await;
     observer.until(&kept, |workload, _| workload.replicas == 4).await;
+    assert!(observer.history.contains(&Update::Restart));
     let lists = namespace.requests().into_iter().filter(|it| it.verb == "list" && it.resource == "deployments");
     assert!(lists.count() >= 2);
 }

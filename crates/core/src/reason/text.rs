@@ -79,6 +79,10 @@ impl Display for Reason {
             Self::Silent { pod, cause, others } => {
                 write!(f, "pod {pod} and {others} more cannot be proved idle and are kept: {cause}")
             }
+            Self::ApiRestart { until } => write!(
+                f,
+                "scale-in waits until {until}: the API server was down, and Kubernetes could still pick a busy pod"
+            ),
             Self::Rollout => f.write_str("scale-in waits for the rollout, in which Kubernetes could pick a busy pod"),
             Self::NextPodBusy { pod } => {
                 write!(

@@ -96,6 +96,19 @@ fn a_rollout_or_a_busy_unready_pod_holds_scale_in_and_lifts_the_fences() {
 }
 
 #[test]
+fn a_restart_of_the_api_server_holds_scale_in_for_two_minutes_under_any_leader() {
+    let mut story = all_busy();
+    story.fleet.record_api_restart(story.now);
+    story.app("app").workers[1].report.running = 0;
+    assert_eq!((left(story.wait(60)), fenced(&story)), (vec![0, 1, 2], vec![]));
+    assert_eq!(story.codes("app"), ["demand", "api_restart"]);
+
+    story.fleet = story.fleet.for_next_term();
+    assert_eq!(left(story.edit_rules(|_| {}).wait(59)), [0, 1, 2]);
+    assert_eq!(left(story.wait(3)), [0, 2]);
+}
+
+#[test]
 fn nothing_is_removed_while_the_workload_counts_an_unready_pod_that_we_do_not_see() {
     let mut story = shrinking(celery("app", 0, 9), &[2]);
     story.app("app").workload.counted_ready = Some(2);

@@ -30,7 +30,7 @@ enum Fault {
     FreezeApiServer,
 }
 
-const FAULTS: [Fault; 13] = [
+const FAULTS: [Fault; 11] = [
     Fault::KillLeader,
     Fault::RestartLeader,
     Fault::FreezeLeader,
@@ -41,13 +41,22 @@ const FAULTS: [Fault; 13] = [
     Fault::Answer(Mischief::Conflict),
     Fault::Answer(Mischief::TooManyRequests),
     Fault::Answer(Mischief::LostReply),
-    Fault::KillApiServer,
-    Fault::RestartApiServer,
     Fault::FreezeApiServer,
 ];
 
+/// Each of these holds scale-in for two minutes, so they come seldom, or there would be no scale-in to judge.
+const RESTARTS: [Fault; 2] = [Fault::KillApiServer, Fault::RestartApiServer];
+const FIRST_RESTARTS_AFTER: Duration = Duration::from_secs(100);
+const RESTARTS_EVERY: Duration = Duration::from_secs(300);
+
 pub async fn run(world: &World, journal: &Journal, mut rng: Rng, until: Instant) {
-    for fault in deck(&FAULTS, rng.fork()).take_while(|_| Instant::now() < until) {
+    let mut restarts_at = Instant::now() + FIRST_RESTARTS_AFTER;
+    let faults = deck(&FAULTS, rng.fork()).flat_map(|fault| {
+        let is_due = Instant::now() >= restarts_at;
+        restarts_at += RESTARTS_EVERY * is_due.into();
+        RESTARTS.into_iter().filter(move |_| is_due).chain([fault])
+    });
+    for fault in faults.take_while(|_| Instant::now() < until) {
         let leader = leader(world).await;
         let fault = match fault {
             Fault::KillLeader | Fault::RestartLeader if leader.identity == world.elder().identity => {

@@ -13,6 +13,7 @@ use super::journal::{Journal, Promise, say};
 use super::world::{BUDGET, WORKERS, World};
 
 /// Celery's workers wait up to 32 s to reconnect, and on Redis restore lost tasks about every 100 s.
+/// Scale-in waits 120 s after a restart of the API server.
 const SETTLING: Duration = Duration::from_secs(240);
 
 pub async fn send_bursts(world: &World, mut rng: Rng, until: Instant) {
