@@ -52,6 +52,7 @@ consumers:
     drain: {timeout: 6h, then: unfence}
     protect: {after: 30s}
     guard: {timeout: 12h}
+    forecast: true
     on_unknown: {replicas: 3, after: 2m}
     schedules:
       - {days: mon-fri, from: "08:00", to: "18:00", zone: Europe/Berlin, min: 10}

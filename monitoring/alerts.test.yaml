@@ -310,3 +310,22 @@ tests:
             exp_annotations:
               summary: Tidegate has a problem with its rules
               description: The last valid rules stay in force. `tidegate status` names the row and the fix.
+
+  - name: a goal is missed by more than one task in twenty, and by more than a few
+    interval: 1m
+    input_series:
+      - {series: 'tidegate_consumer_wait_seconds_count{namespace="jobs", consumer="late"}', values: 0+100x90}
+      - {series: 'tidegate_consumer_late_tasks_total{namespace="jobs", consumer="late"}', values: 0+8x90}
+      - {series: 'tidegate_consumer_wait_seconds_count{namespace="jobs", consumer="well"}', values: 0+100x90}
+      - {series: 'tidegate_consumer_late_tasks_total{namespace="jobs", consumer="well"}', values: 0+4x90}
+      - {series: 'tidegate_consumer_wait_seconds_count{namespace="jobs", consumer="quiet"}', values: 0x50 2x40}
+      - {series: 'tidegate_consumer_late_tasks_total{namespace="jobs", consumer="quiet"}', values: 0x50 2x40}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: TidegateWaitGoalMissed, exp_alerts: []}
+      - eval_time: 80m
+        alertname: TidegateWaitGoalMissed
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: jobs, consumer: late}
+            exp_annotations:
+              summary: Over 5% of the last hour's tasks of jobs/late waited longer than its goal
+              description: A limit may hold it back, or its pods start too slowly. Run `tidegate explain jobs/late`.

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "that is how a target fails")]
 
 mod files;
+mod learned;
 
 use std::sync::LazyLock;
 
@@ -11,6 +12,7 @@ static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match &*std::env::var("TID
     "manifests" => files::manifests,
     "sources" => files::sources,
     "trace" => files::trace,
+    "learned" => learned::state,
     "replies" => replies,
     "pickles" => tidegate_workers::fuzz::pickles,
     "reviews" => tidegate_webhook::fuzz::review,

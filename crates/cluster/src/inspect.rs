@@ -1,32 +1,17 @@
 //! One-off questions to the cluster, for `doctor` and `import`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use http::StatusCode;
 use serde_json::{Value, json};
 use tidegate_core::Name;
 use tidegate_core::workload::WorkloadId;
 
 use crate::Cluster;
-use crate::api::{ApiError, MANAGER, Shape};
-use crate::custom::CustomKind;
-use crate::kind::{Kind, Resource, TargetError, about, check_name};
+use crate::api::{MANAGER, Shape};
+use crate::kind::{Resource, TargetError, about, check_name};
 use crate::objects::pod::put_worker_first;
-
-/// Something that Tidegate needs to be allowed to do.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Permission {
-    pub namespace: Name,
-    pub group: Name,
-    /// As a Role names it, such as `deployments/scale`.
-    pub resource: Name,
-    pub verb: &'static str,
-    /// What it is for, such as `to scale`.
-    pub purpose: &'static str,
-    name: Option<Name>,
-}
 
 /// What a workload's manifest says about starting, stopping and probing its pods, and who applies it.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,122 +40,6 @@ pub struct ProbeFacts {
 }
 
 impl Cluster {
-    /// What these credentials lack to scale the workloads (each with whether it needs usage), and to hold the Lease.
-    /// A kind that the cluster does not know is passed over: the watch reports that.
-    pub async fn missing_permissions(
-        &self,
-        workloads: &[(WorkloadId, bool)],
-        lease: Option<&str>,
-    ) -> Result<Vec<Permission>, ApiError> {
-        let mut needed = BTreeSet::new();
-        let mut need =
-            |namespace: &Name, of: &Resource, suffix, verbs: &[&'static str], purpose, name: Option<&str>| {
-                needed.extend(verbs.iter().map(|verb| Permission {
-                    namespace: namespace.clone(),
-                    group: of.group.as_str().into(),
-                    resource: format!("{}{suffix}", of.plural).into(),
-                    verb,
-                    purpose,
-                    name: name.map(Name::from),
-                }));
-            };
-        for (WorkloadId { namespace, target }, needs_usage) in workloads {
-            let resource = match self.discovery.resource(&Kind::of(target)).await {
-                Ok(resource) => resource,
-                Err(TargetError::Api(error)) => return Err(error),
-                Err(_) => continue,
-            };
-            need(namespace, &resource, "", &["list", "watch"], "to see workloads", None);
-            need(namespace, &resource, "", &["get", "patch"], "to keep pauses and scale-ins on them", None);
-            need(namespace, &resource, "/scale", &["get", "patch"], "to scale", None);
-            need(namespace, &Resource::pods(), "", &["list", "watch"], "to see pods", None);
-            need(namespace, &Resource::pods(), "", &["get", "patch"], "to choose the pods that go", None);
-            need(namespace, &Resource::events(), "", &["create"], "to record changes", None);
-            for rivals in [Resource::hpas(), Resource::scaled_objects()] {
-                need(namespace, &rivals, "", &["list", "watch"], "to notice other autoscalers", None);
-            }
-            if *needs_usage {
-                need(namespace, &Resource::pod_metrics(), "", &["list"], "to read CPU and memory", None);
-            }
-        }
-        if lease.is_some() {
-            need(self.namespace(), &Resource::leases(), "", &["create"], "to elect a leader", None);
-            need(self.namespace(), &Resource::leases(), "", &["get", "patch"], "to elect a leader", lease);
-        }
-        self.denied(needed).await
-    }
-
-    /// What these credentials lack to guard the workloads, beyond what scaling them needs.
-    pub async fn missing_guard_permissions(
-        &self,
-        workloads: impl IntoIterator<Item = &WorkloadId>,
-    ) -> Result<Vec<Permission>, ApiError> {
-        let mut needed = BTreeSet::new();
-        for WorkloadId { namespace, target } in workloads {
-            let mut need = |group: &str, resource: &str, verb, purpose| {
-                let (namespace, group, resource) = (namespace.clone(), group.into(), resource.into());
-                needed.insert(Permission { namespace, group, resource, verb, purpose, name: None });
-            };
-            need("", "pods", "delete", "to remove guarded pods once they are idle");
-            need("", "pods/eviction", "create", "to remove guarded pods once they are idle");
-            if &*target.kind == "Deployment" {
-                need("apps", "replicasets", "list", "to guard rollouts");
-                need("apps", "replicasets", "watch", "to guard rollouts");
-            }
-        }
-        self.denied(needed).await
-    }
-
-    /// What these credentials lack to replace the pods of workers whose fence cannot be lifted.
-    pub async fn missing_replacement_permissions(
-        &self,
-        workloads: impl IntoIterator<Item = &WorkloadId>,
-    ) -> Result<Vec<Permission>, ApiError> {
-        let needed = workloads.into_iter().map(|workload| Permission {
-            namespace: workload.namespace.clone(),
-            group: "".into(),
-            resource: "pods".into(),
-            verb: "delete",
-            purpose: "to replace a quiet Sidekiq that is wanted again",
-            name: None,
-        });
-        self.denied(needed.collect()).await
-    }
-
-    /// What these credentials lack to follow each kind in its namespace, and to write its status.
-    pub async fn missing_custom_permissions(
-        &self,
-        scopes: Vec<(CustomKind, Name)>,
-    ) -> Result<Vec<Permission>, ApiError> {
-        let mut needed = BTreeSet::new();
-        for (kind, namespace) in scopes {
-            let mut need = |resource: &str, verb, purpose| {
-                let (namespace, group, resource) = (namespace.clone(), kind.group.into(), resource.into());
-                needed.insert(Permission { namespace, group, resource, verb, purpose, name: None });
-            };
-            need(kind.plural, "watch", "to follow the rules");
-            need(&format!("{}/status", kind.plural), "patch", "to report on the rules");
-        }
-        self.denied(needed).await
-    }
-
-    async fn denied(&self, needed: BTreeSet<Permission>) -> Result<Vec<Permission>, ApiError> {
-        let denied = stream::iter(needed).map(|permission| self.if_denied(permission)).buffered(8);
-        Ok(denied.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
-    }
-
-    async fn if_denied(&self, permission: Permission) -> Result<Option<Permission>, ApiError> {
-        let Permission { namespace, group, resource, verb, name, .. } = &permission;
-        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-        let review = json!({"spec": {"resourceAttributes": {
-            "namespace": namespace, "group": group, "resource": resource, "subresource": subresource,
-            "verb": verb, "name": name,
-        }}});
-        let reviews = Resource::new("authorization.k8s.io/v1", "selfsubjectaccessreviews").collection(None);
-        let answer: Value = self.api.call(reviews.create(&review)).await?;
-        Ok((answer["status"]["allowed"] != true).then_some(permission))
-    }
-
     /// `None` for a kind that keeps no pod template at `spec.template`.
     pub async fn template(&self, id: &WorkloadId) -> Result<Option<PodTemplate>, TargetError> {
         let request = self.discovery.address(id).await?.get(Shape::Whole);

@@ -120,6 +120,10 @@ impl Resource {
         Self::new("v1", "events")
     }
 
+    pub fn config_maps() -> Self {
+        Self::new("v1", "configmaps")
+    }
+
     pub fn leases() -> Self {
         Self::new("coordination.k8s.io/v1", "leases")
     }

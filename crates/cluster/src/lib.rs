@@ -4,6 +4,7 @@
 //! of very many objects.
 
 mod api;
+mod config_map;
 mod connect;
 mod custom;
 mod guard;
@@ -14,6 +15,7 @@ mod marks;
 mod notes;
 mod objects;
 mod overrides;
+mod permissions;
 mod selector;
 mod takeover;
 mod task;
@@ -26,10 +28,11 @@ pub use api::ApiError;
 pub use connect::{Access, Cluster, ConnectError};
 pub use custom::{CustomEvent, CustomKind, CustomResource, CustomWatch};
 pub use guard::{read_pod, read_replica_set_name};
-pub use inspect::{Permission, PodTemplate, ProbeFacts};
+pub use inspect::{PodTemplate, ProbeFacts};
 pub use kind::{TargetError, check_name};
 pub use lease::{Candidate, Holder, Leadership};
 pub use overrides::{TimedBound, TimedBounds};
+pub use permissions::Permission;
 pub use takeover::TakeoverError;
 pub use watch::{Update, Watch};
 pub use watcher::REFUSALS_BELIEVED;

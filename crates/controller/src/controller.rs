@@ -5,6 +5,7 @@
 mod adoption;
 mod departures;
 mod journal;
+mod keeper;
 mod observed;
 mod rules;
 mod standing;
@@ -27,19 +28,20 @@ use tokio_util::sync::CancellationToken;
 use self::adoption::Adoption;
 use self::departures::Departures;
 use self::journal::Journal;
+use self::keeper::Keeper;
 use self::observed::Observed;
 use self::rules::RulesInForce;
 use self::standing::Standing;
 use self::troubles::Troubles;
 use self::warnings::Warnings;
-use crate::ports::{Failure, Observation, Ports, RuleUpdate, Rules, Sources, Watch};
-use crate::{Clock, Effects, Finished, Shared, State};
+use crate::ports::{Archive, Failure, Observation, Ports, RuleUpdate, Rules, Sources, Watch};
+use crate::{ArchiveHealth, Clock, Effects, Finished, Shared, State};
 
 /// Inputs that come within this time of a pass share the next one.
 const LEAST_REST: Duration = Duration::from_millis(5);
 /// The loop rests this many times as long as a pass took, so deciding never takes much over a tenth of a core.
 const REST_PER_PASS: u32 = 9;
-/// A term's first pass waits this long for every source, so that a count is not set from `min` and then again from work.
+/// A term's first pass waits this long for every source and for the archive, so that a count is not set twice.
 const FIRST_READINGS_WITHIN: Duration = Duration::from_millis(300);
 const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(1);
 /// How long a stop waits for fences to be lifted. In an election the next leader finishes the job, and work waits for it.
@@ -78,6 +80,8 @@ pub struct Controller {
     standing: Standing,
     effects: Effects,
     journal: Journal,
+    archive: Option<Arc<dyn Archive>>,
+    keeper: Option<Keeper>,
     troubles: Troubles,
     warnings: Warnings,
     departures: Departures,
@@ -103,6 +107,8 @@ impl Controller {
             adoption: Adoption::new(options),
             standing: Standing::new(ports.election),
             journal: Journal::start(ports.history, run, shared.clone()),
+            archive: None,
+            keeper: None,
             shared,
             troubles: Troubles::default(),
             warnings: Warnings::default(),
@@ -112,10 +118,18 @@ impl Controller {
         }
     }
 
+    /// Without one, each term learns anew.
+    pub fn with_archive(self, archive: Arc<dyn Archive>) -> Self {
+        Self { archive: Some(archive), ..self }
+    }
+
     /// Runs until `stop`, then lifts its fences and gives up the Lease.
     pub async fn run(mut self, stop: CancellationToken) -> Result<(), Error> {
         let outcome = self.turn_until(stop).await;
         self.effects.abandon();
+        if let Some(keeper) = self.keeper.take() {
+            let _ = timeout(HAND_OVER_WITHIN, keeper.finish()).await;
+        }
         self.standing.resign().await;
         let flushed = async { tokio::join!(self.effects.writer().flush(), self.journal.close()) };
         let _ = timeout(FLUSH_WITHIN, flushed).await;
@@ -168,6 +182,8 @@ impl Controller {
         let patience = self.first_readings_by.saturating_duration_since(Instant::now());
         if !self.unheard_sources.is_empty() && !patience.is_zero() {
             wake_at = now + patience;
+        } else if state.archive.is_loading && !patience.is_zero() {
+            wake_at = now + LEAST_REST;
         } else if self.standing.leads() {
             if stopping {
                 state.fleet.stand_down();
@@ -221,12 +237,20 @@ impl Controller {
             self.troubles = Troubles::default();
             self.departures = Departures::default();
             state.fleet = state.fleet.for_next_term();
+            self.start_keeper(state);
             self.apply_rules(&mut state.fleet);
             if self.rules.get().is_some() {
                 self.journal.reload();
             }
         }
         state.role = self.standing.role(self.run);
+    }
+
+    fn start_keeper(&mut self, state: &mut State) {
+        self.keeper = self.archive.clone().zip(self.standing.term()).map(|(archive, term)| {
+            Keeper::start(archive, self.shared.clone(), (self.run == Run::Live).then_some(term))
+        });
+        state.archive = ArchiveHealth { is_loading: self.keeper.is_some(), ..ArchiveHealth::default() };
     }
 
     fn take_rules(&mut self, RuleUpdate { rules, problems, rejected, may_be_partial }: RuleUpdate) {

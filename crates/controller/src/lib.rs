@@ -13,4 +13,4 @@ pub use clock::{Clock, WallClock, system_time};
 pub use controller::{Controller, Error, Options};
 pub use effects::{Effects, Finished};
 pub use state::history::{Change, History};
-pub use state::{Leader, Record, Role, Shared, SourceHealth, State, timeline};
+pub use state::{ArchiveHealth, Leader, Record, Role, Shared, SourceHealth, State, timeline};

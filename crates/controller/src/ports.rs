@@ -57,6 +57,23 @@ pub trait HistoryStore: Send + Sync {
     async fn latest(&self, limit: usize) -> Result<Vec<Change>, Failure>;
 }
 
+/// An [`Archive`] has this many parts. Stored state depends on it, so it must never change.
+pub const ARCHIVE_PARTS: usize = 32;
+
+/// Where what is learned outlives a leader.
+#[async_trait]
+pub trait Archive: Send + Sync {
+    /// For people, such as `the ConfigMap tidegate-learned-3`.
+    fn name(&self, part: usize) -> String;
+
+    async fn read(&self, part: usize) -> Result<Option<Vec<u8>>, Failure>;
+
+    async fn write(&self, part: usize, bytes: Vec<u8>) -> Result<(), Failure>;
+
+    /// Keeps a copy that later writes leave alone.
+    async fn set_aside(&self, part: usize, bytes: Vec<u8>) -> Result<(), Failure>;
+}
+
 #[async_trait]
 pub trait Sources: Send + Sync {
     /// Replaces all that is read.

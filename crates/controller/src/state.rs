@@ -26,6 +26,7 @@ impl Shared {
             problems: Vec::new(),
             rejected: BTreeMap::new(),
             sources: Vec::new(),
+            archive: ArchiveHealth::default(),
             role: Role::Sole,
             ready: false,
             now: Time::default(),
@@ -56,6 +57,7 @@ pub struct State {
     /// The first of those for each consumer whose rule was not taken.
     pub rejected: BTreeMap<ConsumerId, String>,
     pub sources: Vec<SourceHealth>,
+    pub archive: ArchiveHealth,
     pub role: Role,
     /// For `/readyz`. A follower must be ready too, or a rollout would never finish.
     pub ready: bool,
@@ -101,6 +103,23 @@ pub struct SourceHealth {
     pub requests_per_month: Option<u64>,
     pub sweeps: u64,
     pub failures: u64,
+}
+
+/// How the keeping of what is learned goes. Each entry is of one part of the archive.
+#[derive(Debug, Default)]
+pub struct ArchiveHealth {
+    pub(crate) is_loading: bool,
+    /// Requests that fail now.
+    pub(crate) failures: BTreeMap<usize, String>,
+    /// What was lost in this term.
+    pub(crate) notes: BTreeMap<usize, String>,
+}
+
+impl ArchiveHealth {
+    /// Failures nearly always share their cause, so the first stands for all.
+    pub fn problems(&self) -> impl Iterator<Item = &String> {
+        self.failures.values().take(1).chain(self.notes.values())
+    }
 }
 
 /// One consumer's past, which goes when its rule goes.

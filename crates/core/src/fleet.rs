@@ -5,72 +5,34 @@
 
 mod departed;
 mod edits;
-pub(crate) mod gauges;
 mod immediate;
-pub(crate) mod links;
+mod learning;
+mod linking;
 mod view;
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 
+pub use crate::policy::{Expected, Outlook};
 pub use edits::{Edited, RuleEdit};
 pub use immediate::Immediate;
 pub use view::{BudgetUse, BudgetView, ConsumerView, PodStatus, PodView, QueueView};
 
 use self::departed::Departed;
-use self::gauges::Gauges;
-use self::links::Queue;
+use self::learning::Shelf;
 use crate::action::{Action, Outcome, Write};
 use crate::drain::{Goal, Plan, Planned, Surveys, Tracked, TrackedPod, Webhook};
+use crate::gauges::Gauges;
 use crate::guard::{CheckOutcome, GuardCheck};
+use crate::links::Queue;
 use crate::policy::budgets::Ledger;
 use crate::policy::{self, Consumer};
-use crate::reading::{Catalog, Probe, Sweep};
-use crate::rule::Rounding;
+use crate::reading::{Probe, Sweep};
+pub use crate::settings::{Run, Settings};
 use crate::time::Alarm;
 use crate::worker::{Call, Report, Request, Silence};
 use crate::workload::{Pod, PodUsage, Workload, WorkloadId};
 use crate::{Name, Time};
-
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// For rules that name none.
-    pub namespace: Name,
-    pub rounding: Rounding,
-    pub sources: Catalog,
-    pub run: Run,
-    /// Tells this Tidegate from others in the cluster, and stays the same through restarts. It signs each fence.
-    pub installation: Option<Name>,
-    /// The webhook is served. Without it, a rule's `guard` has no effect but to put its consumer in trouble.
-    pub serves_guard: bool,
-    /// Each namespace is a team that writes its own rules, so a queue is shared only within a namespace.
-    pub has_tenants: bool,
-}
-
-impl Settings {
-    pub fn new(namespace: impl Into<Name>, sources: Catalog) -> Self {
-        let (rounding, run) = Default::default();
-        Self {
-            namespace: namespace.into(),
-            rounding,
-            sources,
-            run,
-            installation: None,
-            serves_guard: false,
-            has_tenants: false,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Run {
-    #[default]
-    Live,
-    /// Workers are asked, but nothing is changed.
-    Dry,
-    /// A dry run of one moment: no window or timer applies, since there is no history.
-    Plan,
-}
 
 /// What one pass came to.
 #[derive(Debug)]
@@ -92,6 +54,7 @@ pub struct Fleet {
     /// Sorted by id, so that the order of rules never matters.
     consumers: Vec<Consumer>,
     departed: Departed,
+    shelf: Shelf,
     /// Every rule's target, and those whose rule is gone but which still carry fences.
     workloads: Vec<Tracked>,
     workload_index: HashMap<WorkloadId, usize>,
@@ -104,7 +67,8 @@ pub struct Fleet {
     wall_clock_lead: i64,
     surveys: Surveys,
     webhook: Webhook,
-    last_pass: Time,
+    /// The latest time that it has been told, by a pass or with the wall clock.
+    present: Time,
 }
 
 impl Fleet {
@@ -113,6 +77,7 @@ impl Fleet {
             settings,
             consumers: Vec::new(),
             departed: Departed::default(),
+            shelf: Shelf::default(),
             workloads: Vec::new(),
             workload_index: HashMap::new(),
             gauges: Gauges::default(),
@@ -124,7 +89,7 @@ impl Fleet {
             wall_clock_lead: 0,
             surveys: Surveys::default(),
             webhook: Webhook::default(),
-            last_pass: Time::default(),
+            present: Time::default(),
         }
     }
 
@@ -175,7 +140,7 @@ impl Fleet {
     pub fn record_sweep(&mut self, sweep: Sweep, now: Time) {
         let matches_changed = self.gauges.record(sweep, now);
         if matches_changed {
-            self.queues = links::link(&mut self.consumers, &self.gauges, self.settings.has_tenants);
+            self.queues = linking::link(&mut self.consumers, &self.gauges, self.settings.has_tenants);
         }
     }
 
@@ -206,6 +171,7 @@ impl Fleet {
     /// The wall clock reads `wall` at `now`. Schedules, overrides and Kubernetes's timestamps follow it at once.
     pub fn record_wall_clock(&mut self, wall: Time, now: Time) {
         self.wall_clock_lead = wall.as_millis().saturating_sub(now.as_millis());
+        self.present = now;
     }
 
     pub fn record_usage(&mut self, id: &WorkloadId, usage: Result<Vec<PodUsage>, Name>, now: Time) {
@@ -251,7 +217,7 @@ impl Fleet {
         now: Time,
         mut act: impl FnMut(Planned, &mut Tracked, Option<&mut Consumer>, &Settings),
     ) -> Step {
-        self.last_pass = now;
+        self.present = now;
         self.surveys.forget_old(now);
         self.departed.forget_old(now);
         let mut alarm = Alarm::new(now).with_wall_clock_lead(self.wall_clock_lead);
@@ -309,7 +275,7 @@ impl Fleet {
             let workload = self.track(self.consumers[consumer].target.clone());
             let tracked = &mut self.workloads[workload];
             if tracked.consumers.is_empty() {
-                tracked.set_worker_container(self.consumers[consumer].rule.worker_container.as_ref(), self.last_pass);
+                tracked.set_worker_container(self.consumers[consumer].rule.worker_container.as_ref(), self.present);
             }
             tracked.consumers.push(consumer);
             self.consumers[consumer].workload = workload;

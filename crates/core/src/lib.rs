@@ -9,13 +9,18 @@ pub mod causes;
 pub mod decision;
 mod drain;
 pub mod fleet;
+mod gauges;
 pub mod guard;
+pub mod learned;
+mod links;
 mod policy;
 pub mod quantity;
 pub mod reading;
 pub mod reason;
 pub mod rule;
+mod settings;
 pub mod time;
+pub mod usage;
 pub mod worker;
 pub mod workload;
 

@@ -4,15 +4,18 @@
 //! Each stage takes the count so far, returns a count, and adds a reason if it changed anything.
 
 mod active;
-pub(crate) mod activity;
+mod activity;
 mod anchor;
 mod bounds;
 mod brakes;
 pub(crate) mod budgets;
 mod consumer;
 mod demand;
+mod estimate;
+mod forecast;
 mod goal;
 mod health;
+mod learner;
 mod metrics;
 mod pace;
 mod resources;
@@ -25,16 +28,21 @@ mod work;
 mod workers;
 
 pub(crate) use consumer::Consumer;
+pub(crate) use estimate::Retained;
+pub(crate) use forecast::Patterns;
+pub use forecast::{Expected, Outlook};
 pub(crate) use health::Condition;
 
 use self::budgets::{Claim, Ledger};
+use self::estimate::Observation;
 use self::health::progress::{self, Evidence};
+use crate::decision::Stage;
 use crate::drain::{Room, Tracked};
-use crate::fleet::gauges::Gauges;
-use crate::fleet::links::Queue;
-use crate::fleet::{Run, Settings};
+use crate::gauges::Gauges;
+use crate::links::Queue;
 use crate::reason::GuardReason;
 use crate::rule::{Mode, Rounding};
+use crate::settings::{Run, Settings};
 use crate::time::Alarm;
 use crate::{Decision, Reason, Rule};
 
@@ -104,6 +112,7 @@ pub(crate) fn decide(
     let mut sharing = Vec::new();
     for (at, consumer) in consumers.iter_mut().enumerate() {
         let tracked = &world.workloads[consumer.workload];
+        consumer.memory.was_held = consumer.decision.desired < consumer.decision.after(Stage::Demand);
         consumer.decision.reasons.clear();
         consumer.bounds = bounds::in_force(&consumer.rule, &mut consumer.memory.schedule, tracked.visible(), alarm);
         let has_rival = consumer.twin.is_some() || tracked.visible().is_some_and(|seen| !seen.rivals.is_empty());
@@ -126,7 +135,7 @@ pub(crate) fn decide(
 
 /// Takes a consumer through the stages that concern it alone.
 fn claim(consumer: &mut Consumer, world: &World<'_>, alarm: &mut Alarm) -> Claim {
-    let Consumer { rule, links, tally, bounds, memory, decision, .. } = consumer;
+    let Consumer { rule, links, tally, bounds, memory, learner, decision, .. } = consumer;
     let tracked = &world.workloads[consumer.workload];
     let workload = tracked.visible();
     let current = workload.map_or(0, |workload| workload.replicas);
@@ -136,7 +145,9 @@ fn claim(consumer: &mut Consumer, world: &World<'_>, alarm: &mut Alarm) -> Claim
         bounds.make_room_beside(tally.workers.spent);
     }
 
-    let demand = demand::ask(&mut pass, tally, links, tracked, &mut memory.demand);
+    let observation = Observation { rule, tally, tracked, current, was_held: memory.was_held };
+    let estimates = learner.observe(&observation, pass.alarm);
+    let demand = demand::ask(&mut pass, tally, estimates.as_ref(), links, tracked, &mut memory.demand);
     let spared = demand::add_spare(&mut pass, &demand);
     *pass.decision = Decision {
         current,
@@ -148,7 +159,7 @@ fn claim(consumer: &mut Consumer, world: &World<'_>, alarm: &mut Alarm) -> Claim
         reasons: std::mem::take(&mut pass.decision.reasons),
         after: Default::default(),
     };
-    memory.activity.observe(rule, tally, pass.alarm.now);
+    memory.activity.observe(tally, pass.alarm.now);
     let (occupied, visibility) = (tracked.occupied(pass.alarm), tracked.visibility(pass.alarm));
     if workload.is_none() {
         memory.pace.lose_sight(visibility);
@@ -159,12 +170,13 @@ fn claim(consumer: &mut Consumer, world: &World<'_>, alarm: &mut Alarm) -> Claim
     let (paced, inherited) = memory.pace.apply(&mut pass, scheduled);
     let paced = memory.active.apply(&mut pass, paced, &demand, bounds.scheduled);
     let paced = memory.activity.keep_one(&mut pass, paced, tally);
-    let (braked, brakes_known) = memory.brakes.apply(&mut pass, paced, &links.brake_gauges, inherited);
+    let ready_ahead = learner.add_forecast(&mut pass, paced);
+    let (braked, brakes_known) = memory.brakes.apply(&mut pass, ready_ahead, &links.brake_gauges, inherited);
     let braked = memory.health.hold(&mut pass, braked);
     let partitions = if demand.whole { tally.partitions } else { None };
     let wanted = bounds.apply(&mut pass, braked, partitions.map(|partitions| partitions.total));
     pass.decision.known &= brakes_known;
-    pass.decision.after = [demand.pods, spared, paced, braked, wanted, wanted, wanted];
+    pass.decision.after = [demand.pods, spared, ready_ahead, braked, wanted, wanted, wanted];
 
     let is_meant_to_rest = bounds.paused.is_some() || bounds.max == 0 || (paced == 0 && current == 0);
     // The share that such a consumer is shown with has gone to the others.
@@ -177,13 +189,15 @@ fn claim(consumer: &mut Consumer, world: &World<'_>, alarm: &mut Alarm) -> Claim
     let settled = pass.decision.known && inherited == 0;
     let may_make_room = pass.decision.known && bounds.paused.is_none() && tracked.is_guard_working();
     let room = if may_make_room { tracked.room() } else { Room::default() };
+    let real = if ready_ahead > paced && bounds.paused.is_none() { paced.max(bounds.min).min(wanted) } else { wanted };
     let mut claim = Claim {
         current,
         occupied,
         visibility,
         promised: tracked.promised(pass.alarm).max(tracked.kept_pods()),
         floor: bounds.min.min(wanted),
-        firm: if settled { wanted } else { certain.max(bounds.min).min(wanted) },
+        firm: if settled { real } else { certain.max(bounds.min).min(real) },
+        real,
         wanted,
         keep: if pass.decision.known { inherited } else { current }.min(wanted),
         is_blind: !pass.decision.known,

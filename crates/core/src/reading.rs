@@ -21,7 +21,7 @@ pub struct QueueProbe {
     pub selector: QueueSelector,
     pub group: Option<Name>,
     pub offset_reset: Option<OffsetReset>,
-    /// [`Depth::finished`] is worth its cost: a `wait` rule reads this queue, or one whose short tasks nothing else shows.
+    /// [`Depth::finished`] is worth its cost: a `wait` rule reads this queue, or one whose workers count no tasks.
     pub counters: bool,
 }
 

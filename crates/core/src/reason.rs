@@ -81,6 +81,13 @@ pub enum Reason {
         pods: u32,
         spare: u32,
     },
+    /// Pods for a burst that is expected `at` this time on the wall clock, or is arriving.
+    Forecast {
+        pods: u32,
+        tasks: u32,
+        at: Time,
+        every: Duration,
+    },
     UpWindow {
         pods: u32,
         window: Duration,
@@ -275,6 +282,7 @@ impl Reason {
             Self::KeepOne(KeepOne::RecentTasks) => ("keep_one", Stage::Windows),
             Self::KeepOne(_) => ("keep_one", Stage::Demand),
             Self::Spare { .. } => ("spare", Stage::Spare),
+            Self::Forecast { .. } => ("forecast", Stage::Windows),
             Self::UpWindow { .. } => ("up_window", Stage::Windows),
             Self::DownWindow { .. } => ("down_window", Stage::Windows),
             Self::WarmingUp { .. } => ("warming_up", Stage::Windows),

@@ -61,6 +61,8 @@ pub struct Rule {
     pub combine: Combine,
     /// 95% of tasks should start within this. Takes the place of the queues' thresholds.
     pub wait: Option<Duration>,
+    /// Learn the bursts that recur, and have pods ready for them.
+    pub forecast: bool,
     pub metrics: Vec<MetricRule>,
     pub brakes: Vec<Brake>,
     pub spare: u32,
@@ -95,6 +97,7 @@ impl Rule {
             queues: Vec::new(),
             combine: Combine::default(),
             wait: None,
+            forecast: false,
             metrics: Vec::new(),
             brakes: Vec::new(),
             spare: 0,
@@ -117,6 +120,11 @@ impl Rule {
 
     pub fn id(&self, default_namespace: &Name) -> ConsumerId {
         ConsumerId { namespace: self.namespace.as_ref().unwrap_or(default_namespace).clone(), name: self.name.clone() }
+    }
+
+    /// Its workers keep a total of their tasks, which is better than any that a source has.
+    pub(crate) fn has_counting_workers(&self) -> bool {
+        self.workers.as_ref().is_some_and(|workers| workers.abilities().counts_tasks)
     }
 
     pub fn up_window(&self) -> Duration {

@@ -27,6 +27,14 @@ impl Time {
         Duration::from_millis(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
     }
 
+    pub(crate) fn from_seconds(seconds: f64) -> Self {
+        Self((seconds * 1e3).ceil() as i64)
+    }
+
+    pub(crate) fn as_seconds(self) -> f64 {
+        self.0 as f64 / 1e3
+    }
+
     pub fn timestamp(self) -> jiff::Timestamp {
         jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX)
     }
@@ -84,6 +92,13 @@ impl fmt::Display for Brief {
     }
 }
 
+/// One instant on both clocks: ours, which never jumps, and the wall clock, which outlives the process.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Moment {
+    pub now: Time,
+    pub wall: Time,
+}
+
 /// The time of a pass, and the earliest later time at which its outcome could change by itself.
 #[derive(Debug)]
 pub(crate) struct Alarm {
@@ -100,6 +115,10 @@ impl Alarm {
 
     pub fn with_wall_clock_lead(self, wall_clock_lead: i64) -> Self {
         Self { wall_clock_lead, ..self }
+    }
+
+    pub fn moment(&self) -> Moment {
+        Moment { now: self.now, wall: self.on_wall_clock(self.now) }
     }
 
     /// Has the alarm ring at `time`, unless that has passed.

@@ -26,7 +26,7 @@ use crate::document::{self, Node};
 use crate::form::collections::{ByName, Days, PerName};
 use crate::form::map::{self, Key, Keys, Map, each_required, key};
 use crate::form::scalars::{
-    Amount, Choice, Clock, Integer, Label, ObjectName, Pods, Positive, Text, Time, Units, Words, Zone,
+    Amount, Choice, Clock, Integer, Label, ObjectName, Pods, Positive, Switch, Text, Time, Units, Words, Zone,
 };
 use crate::form::{Dialect, Form, Reader, joined};
 
@@ -43,6 +43,7 @@ impl Keys for Rule {
             .warn_if_empty("`scale` or `observe`"),
         workers::KEY,
         key!(wait: Option<Time>, "In place of thresholds: 95% of tasks should start within this, such as 30s."),
+        key!(forecast: Switch, "Learns the bursts that recur, and has pods ready for them. Default: false."),
         key!(queues: Vec<QueueEntry>, "The queues that it works on."),
         key!(combine: Choice<Combine>, "How the queues' counts are joined. Default: sum."),
         key!(metrics: Vec<MetricEntry>, "Each asks for its own count; the highest of these and the queues wins."),

@@ -10,6 +10,7 @@ pub mod document;
 pub mod draft;
 pub mod flat;
 mod form;
+pub mod learned;
 pub mod print;
 pub mod problem;
 pub mod resource;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tidegate_core::time::Brief;
-use tidegate_core::{Rule, RuleSet};
+use tidegate_core::{Name, Rule, RuleSet};
 
 use crate::replay::{Replay, replay};
 use crate::scaler::Constant;
@@ -45,6 +45,8 @@ pub struct Comparison {
     pub outcomes: Vec<Outcome>,
     /// The rules as they were written, at Tidegate's best setting, if it was tuned.
     pub tuned: Option<RuleSet>,
+    /// The consumers whose goal no setting of Tidegate meets, if it was tuned.
+    pub untunable: Vec<Name>,
     /// What a reader must know to judge the figures.
     pub notes: Vec<String>,
 }
@@ -92,7 +94,8 @@ impl Runner<'_> {
         let window = Brief(rule.scale_down.window.unwrap_or(default_window));
         let steps = if is_peer && self.tuned && rule.scale_up.step.is_none() { ", no step limit" } else { "" };
         let poll = if self.policy == Policy::Keda && self.tuned { ", polling 1s" } else { "" };
-        format!("{target}, window {window}{steps}{poll}")
+        let forecast = if rule.forecast && !is_peer { ", forecast" } else { "" };
+        format!("{target}{forecast}, window {window}{steps}{poll}")
     }
 }
 
@@ -111,7 +114,8 @@ pub fn compare(scenario: &Scenario, request: &Request, progress: Progress<'_>) -
         }));
     }
 
-    let mut comparison = Comparison { outcomes: Vec::new(), tuned: None, notes: scenario.notes().to_vec() };
+    let mut comparison =
+        Comparison { outcomes: Vec::new(), tuned: None, untunable: Vec::new(), notes: scenario.notes().to_vec() };
     for &policy in &request.policies {
         let runner = runner(policy);
         let describe = |rules: &[Rule]| rules.iter().map(|rule| runner.describe(rule)).collect();
@@ -122,6 +126,8 @@ pub fn compare(scenario: &Scenario, request: &Request, progress: Progress<'_>) -
             let (best, replay) = tune::best(runner, &goals);
             if policy == Policy::Tidegate {
                 comparison.tuned = Some(written_with(scenario, &best));
+                comparison.untunable = late(&replay, &goals).map(|(name, _)| name.clone()).collect();
+                comparison.notes.extend(rules.iter().zip(&best).filter_map(replaced_goal));
             }
             (describe(&best), replay)
         } else {
@@ -140,15 +146,27 @@ pub fn compare(scenario: &Scenario, request: &Request, progress: Progress<'_>) -
     comparison
 }
 
+/// The consumers that miss their goal.
+fn late<'a>(replay: &'a Replay, goals: &'a [f64]) -> impl Iterator<Item = (&'a Name, f64)> {
+    let each = replay.consumers.iter().zip(goals);
+    each.filter(|((_, figures), goal)| figures.waits.percentile(95) > **goal).map(|((name, _), &goal)| (name, goal))
+}
+
+fn replaced_goal((written, tuned): (&Rule, &Rule)) -> Option<String> {
+    let goal = Brief(written.wait.filter(|_| tuned.wait.is_none())?);
+    Some(format!(
+        "tuning replaces `wait: {goal}` of {} with a threshold, which suits this trace and will not follow a change in \
+         the tasks or the start-up",
+        written.name
+    ))
+}
+
 fn shortcomings(outcome: &Outcome, goals: &[f64]) -> Vec<String> {
     let policy = outcome.policy.name();
     let mut notes = Vec::new();
-    for ((name, figures), &goal) in outcome.replay.consumers.iter().zip(goals) {
-        if figures.waits.percentile(95) > goal {
-            notes.push(format!(
-                "{policy}: no setting keeps the p95 wait of {name} within {goal:.1}s; the nearest is shown"
-            ));
-        }
+    for (name, goal) in late(&outcome.replay, goals) {
+        notes
+            .push(format!("{policy}: no setting keeps the p95 wait of {name} within {goal:.1}s; the nearest is shown"));
     }
     let waits = &outcome.replay.total.waits;
     if waits.never_started() > 0 {

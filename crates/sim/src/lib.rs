@@ -23,5 +23,5 @@ pub use replay::{Figures, Replay};
 pub use report::Report;
 pub use scaler::hpa;
 pub use scenario::{Conditions, PerConsumer, Scenario, ScenarioError, queues_of};
-pub use trace::{Trace, TraceError};
+pub use trace::{Fortnight, Trace, TraceError};
 pub use waits::Waits;

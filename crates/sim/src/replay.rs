@@ -17,7 +17,11 @@ const TASKS_PER_PROGRESS_CALL: usize = 4_096;
 pub struct Figures {
     pub waits: Waits,
     pub pod_hours: f64,
+    /// Of a fixed fleet with as many pods as there were at the most.
+    pub peak_pod_hours: f64,
     pub interrupted: u64,
+    /// Of the replica count.
+    pub changes: u64,
     slot_seconds: f64,
     useful_seconds: f64,
 }
@@ -90,13 +94,17 @@ fn account(scenario: &Scenario, mut world: World) -> Replay {
         let mut figures = Figures {
             waits: Waits::default(),
             pod_hours: pod_seconds / 3_600.0,
+            peak_pod_hours: deployment.peak_pods as f64 * clock::seconds(end) / 3_600.0,
             interrupted: deployment.interrupted,
+            changes: deployment.changes,
             slot_seconds: pod_seconds * deployment.slots as f64,
             useful_seconds: deployment.useful_seconds,
         };
         intakes.iter().for_each(|intake| figures.waits.merge(&world.queues[intake.queue].waits));
         total.pod_hours += figures.pod_hours;
+        total.peak_pod_hours += figures.peak_pod_hours;
         total.interrupted += figures.interrupted;
+        total.changes += figures.changes;
         total.slot_seconds += figures.slot_seconds;
         total.useful_seconds += figures.useful_seconds;
         consumers.push((rule.name.clone(), figures));

@@ -2,9 +2,11 @@
 
 use tidegate_core::time::Brief;
 
-use crate::{Comparison, Figures, PerConsumer, Scenario};
+use crate::{Comparison, Figures, PerConsumer, Policy, Scenario};
 
 pub struct Report {
+    /// The result in a sentence, with the period, the baseline and the price.
+    pub headline: String,
     /// The trace and the conditions, in a sentence.
     pub summary: String,
     pub header: Vec<&'static str>,
@@ -40,7 +42,45 @@ impl Report {
             let consumers = outcome.replay.consumers.iter().zip(&outcome.settings);
             rows.extend(consumers.map(|((name, figures), setting)| row(policy, name, figures, setting)));
         }
-        Self { summary: summary(scenario), header, rows }
+        let headline = headline(scenario, comparison, pod_hour_price).unwrap_or_default();
+        Self { headline, summary: summary(scenario), header, rows }
+    }
+}
+
+/// Of Tidegate, or else of the first policy. The baseline is the cheapest other one, or else a fixed fleet at its peak.
+fn headline(scenario: &Scenario, comparison: &Comparison, price: Option<f64>) -> Option<String> {
+    let outcomes = &comparison.outcomes;
+    let subject = outcomes.iter().find(|outcome| outcome.policy == Policy::Tidegate).or(outcomes.first())?;
+    let total = &subject.replay.total;
+    let others = outcomes.iter().filter(|outcome| outcome.policy != subject.policy);
+    let (baseline, hours) = match others.min_by(|a, b| a.replay.total.pod_hours.total_cmp(&b.replay.total.pod_hours)) {
+        Some(other) => {
+            let p95 = seconds(other.replay.total.waits.percentile(95));
+            (format!("{} (p95 wait {p95})", in_words(other.policy)), other.replay.total.pod_hours)
+        }
+        None => ("a fixed fleet at its peak".to_owned(), total.peak_pod_hours),
+    };
+    let difference = (hours - total.pod_hours).abs();
+    let (less, saves) = if total.pod_hours <= hours { ("less", "saves") } else { ("more", "adds") };
+    let share = if hours > 0.0 { format!("{:.0}% ", 100.0 * difference / hours) } else { String::new() };
+    let money = price.map(|price| format!(", which {saves} {:.2} at {price} a pod-hour", price * difference));
+    Some(format!(
+        "Over this trace of {}, {} would use {:.1} pod-hours at a p95 wait of {}: {share}{less} than the {hours:.1} of \
+         {baseline}{}.",
+        seconds(scenario.trace.span_hours() * 3_600.0),
+        in_words(subject.policy),
+        total.pod_hours,
+        seconds(total.waits.percentile(95)),
+        money.unwrap_or_default(),
+    ))
+}
+
+fn in_words(policy: Policy) -> &'static str {
+    match policy {
+        Policy::Tidegate => "Tidegate",
+        Policy::Hpa => "a model of the HPA",
+        Policy::Keda => "a model of KEDA",
+        Policy::Fixed => "the smallest fixed fleet for the goal",
     }
 }
 

@@ -2,12 +2,14 @@
 
 mod example;
 mod file;
+mod fortnight;
 
 use std::collections::HashMap;
 
 use tidegate_core::{Name, RuleSet};
 
 pub use self::file::TraceError;
+pub use self::fortnight::Fortnight;
 use crate::clock::{self, Micros};
 
 /// Arrivals below this many seconds (31 years) are offsets, not Unix times.

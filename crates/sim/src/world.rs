@@ -63,6 +63,8 @@ pub(crate) struct Deployment {
     /// Of the pods that have gone.
     pub pod_seconds: f64,
     pub interrupted: u64,
+    pub changes: u64,
+    pub peak_pods: usize,
     pub last_exit: Micros,
     startup: Micros,
     /// Pods that would take a task, in the turn that the broker serves them.
@@ -173,6 +175,7 @@ impl World {
         for (index, rule) in scenario.rules.consumers.iter().enumerate() {
             world.deployments[index].slots = conditions.concurrency.of(rule).max(1) as usize;
             world.scale(index, initial_pods[index]);
+            world.deployments[index].changes = 0;
             world.deployments[index].startup = clock::micros(conditions.startup.of(rule));
         }
         world

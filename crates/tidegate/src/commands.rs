@@ -15,6 +15,7 @@ mod pause;
 mod plan;
 mod record;
 mod release;
+mod report;
 mod run;
 mod set;
 mod simulate;
@@ -35,6 +36,8 @@ pub enum Command {
     Explain(explain::Args),
     /// List the latest changes to replica counts and rules, with their reasons
     History(history::Args),
+    /// Show how long tasks waited, the pod-hours that were used, and what that saved
+    Report(report::Args),
     /// Check a rule file or ScalingRules, with no cluster and no source
     Validate(validate::Args),
     /// Store the rules of a file, all or nothing, and print the difference
@@ -78,6 +81,7 @@ impl Command {
             Self::Status(args) => args.run().await,
             Self::Explain(args) => args.run().await,
             Self::History(args) => args.run().await,
+            Self::Report(args) => args.run().await,
             Self::Validate(args) => args.run(),
             Self::Apply(args) => args.run().await,
             Self::Get(args) => args.run().await,

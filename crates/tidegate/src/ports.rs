@@ -1,5 +1,6 @@
 //! Plugs the real cluster, sources, workers and rule store into the controller's ports.
 
+mod archive;
 mod cluster;
 mod sources;
 mod status;
@@ -14,6 +15,7 @@ use tidegate_core::Run;
 use tidegate_sources::Sources;
 use tidegate_workers::Caller;
 
+pub use self::archive::{ConfigMaps, config_map_name};
 pub use self::cluster::observation;
 use self::cluster::{ClusterWatch, ClusterWriter, Lease};
 use self::sources::{LiveSources, LiveWorkers};

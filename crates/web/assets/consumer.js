@@ -4,6 +4,7 @@ import { html } from "./dom.js";
 import { age, consumerPath, counted, localTimes, number } from "./format.js";
 import { badge, budgets, card, changes, drainingTile, empty, guardState, readiness, table, tile, work } from "./parts.js";
 import { plot } from "./plot.js";
+import { forecast, usage } from "./usage.js";
 
 /** Lists are cut here, after the server has put the notable entries first. */
 const MOST_ROWS = 100;
@@ -23,6 +24,8 @@ export const consumerPage = (id) => ({
     html("div", { class: "columns" },
       html("div", {}, plot(timeline, view, "high"), decision(consumer), queues(consumer)),
       html("aside", {},
+        forecast(consumer),
+        usage(consumer),
         podList(consumer, status.time),
         budgets(status.budgets.filter(({ name }) => Object.hasOwn(consumer.uses, name))),
         changes(history.changes, status.time, { named: false }))),

@@ -37,9 +37,9 @@ function totals({ totals }) {
     drainingTile(totals.fenced, totals));
 }
 
-function problems({ problems, sources }) {
+function problems({ problems, learned_state_problems, sources }) {
   const failing = sources.filter((source) => source.error).map(({ name, error }) => `Source ${name}: ${error}`);
-  const all = [...failing, ...problems.map(({ text }) => text)];
+  const all = [...failing, ...[...problems, ...learned_state_problems].map(({ text }) => text)];
   return all.length > 0 && html("section", { class: "problems", "data-key": "problems", "aria-label": "Problems", tabindex: 0 },
     html("ul", {}, all.map((text) => html("li", {}, text))));
 }

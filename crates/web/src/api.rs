@@ -4,6 +4,7 @@ pub(crate) mod forward;
 mod refusal;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
@@ -14,7 +15,7 @@ use serde::Deserialize;
 use tidegate_core::ConsumerId;
 use utoipa::{IntoParams, OpenApi};
 
-use crate::model::{ConsumerDetail, ConsumerList, Failure, History, Status, Timeline};
+use crate::model::{ConsumerDetail, ConsumerList, Failure, History, Report, Status, Timeline};
 use crate::{Shared, view};
 
 type Answer<T> = Result<Json<T>, Refusal>;
@@ -24,7 +25,7 @@ type ConsumerPath = Result<Path<(String, String)>, PathRejection>;
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Tidegate", description = "What a running Tidegate sees, and why it acts. Read-only."),
-    paths(status, consumers, consumer, consumer_timeline, timeline, history)
+    paths(status, consumers, consumer, consumer_timeline, timeline, history, report)
 )]
 struct Document;
 
@@ -41,6 +42,7 @@ pub(crate) fn router() -> Router<Arc<Shared>> {
         .route("/api/v1/consumers/{namespace}/{name}/timeline", get(consumer_timeline))
         .route("/api/v1/timeline", get(timeline))
         .route("/api/v1/history", get(history))
+        .route("/api/v1/report", get(report))
 }
 
 /// Totals, problems, sources and budgets.
@@ -140,6 +142,8 @@ struct HistoryFilter {
     namespace: Option<String>,
     /// Only consumers of exactly this name.
     name: Option<String>,
+    /// How far back to go. Default: as far as is kept.
+    seconds: Option<u64>,
     /// The most to return. Default: 100.
     limit: Option<usize>,
 }
@@ -152,14 +156,43 @@ struct HistoryFilter {
 async fn history(State(shared): State<Arc<Shared>>, filter: Parameters<HistoryFilter>) -> Answer<History> {
     let (Query(filter), state) = (filter?, shared.read());
     let (namespace, name) = (filter.namespace.as_deref(), filter.name.as_deref());
+    let since = filter.seconds.map(|seconds| state.on_wall_clock(state.now) - Duration::from_secs(seconds));
     let newest = |of_rules: bool| {
         let fitting = state.history.newest_first().filter(|change| view::fits(&change.consumer, namespace, name));
+        let fitting = fitting.filter(move |change| since.is_none_or(|since| change.time >= since));
         fitting.filter(move |change| change.is_of_rule() == of_rules).take(filter.limit.unwrap_or(100))
     };
     Ok(Json(History {
         changes: newest(false).map(Into::into).collect(),
         rule_changes: newest(true).map(Into::into).collect(),
     }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ReportFilter {
+    /// Only this namespace.
+    pub namespace: Option<String>,
+    /// Only consumers of exactly this name.
+    pub name: Option<String>,
+    /// How far back to go. Default: seven days. Ninety are kept.
+    pub seconds: Option<u64>,
+    /// What one pod costs an hour, in any currency.
+    pub pod_hour_price: Option<f64>,
+}
+
+/// Tasks, waits and pod-hours, and the saving against a fixed fleet.
+#[utoipa::path(get, path = "/api/v1/report", tag = "fleet", params(ReportFilter), responses(
+    (status = OK, description = "For each consumer, and in all", body = Report),
+    (status = "default", description = "Why not", body = Failure),
+))]
+async fn report(State(shared): State<Arc<Shared>>, filter: Parameters<ReportFilter>) -> Answer<Report> {
+    let Query(filter) = filter?;
+    if filter.pod_hour_price.is_some_and(|price| !(0.0..1e12).contains(&price)) {
+        return Err(Refusal::bad_request("`pod_hour_price` must be a number from 0 to 1e12".to_owned()));
+    }
+    Ok(Json(view::usage::report(&shared.read(), &filter)))
 }
 
 fn consumer_id(path: ConsumerPath) -> Result<ConsumerId, Refusal> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::{StatusCode, Url, redirect};
 use serde::de::DeserializeOwned;
 
-use crate::model::{ConsumerDetail, ConsumerList, Failure, History, Status};
+use crate::model::{ConsumerDetail, ConsumerList, Failure, History, Report, Status};
 
 /// Marks a request that a follower has passed on, so that two followers never pass one back and forth.
 pub(crate) const FORWARDED: &str = "tidegate-forwarded";
@@ -78,6 +78,11 @@ impl Client {
     /// `filter` is as for [`Self::consumers`].
     pub async fn history(&self, filter: &[(&str, Option<&str>)]) -> Result<History, ClientError> {
         self.get(&["history"], filter).await
+    }
+
+    /// `filter` is as for [`Self::consumers`].
+    pub async fn report(&self, filter: &[(&str, Option<&str>)]) -> Result<Report, ClientError> {
+        self.get(&["report"], filter).await
     }
 
     async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &[(&str, Option<&str>)]) -> Result<T, ClientError> {

@@ -6,7 +6,7 @@ use axum::routing::get;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
-const FILES: [(&str, &str, &str); 10] = [
+const FILES: [(&str, &str, &str); 11] = [
     ("/", "text/html; charset=utf-8", include_str!("../assets/index.html")),
     ("/assets/icon.svg", "image/svg+xml", include_str!("../assets/icon.svg")),
     ("/assets/style.css", "text/css; charset=utf-8", include_str!("../assets/style.css")),
@@ -15,6 +15,7 @@ const FILES: [(&str, &str, &str); 10] = [
     ("/assets/format.js", SCRIPT, include_str!("../assets/format.js")),
     ("/assets/parts.js", SCRIPT, include_str!("../assets/parts.js")),
     ("/assets/plot.js", SCRIPT, include_str!("../assets/plot.js")),
+    ("/assets/usage.js", SCRIPT, include_str!("../assets/usage.js")),
     ("/assets/fleet.js", SCRIPT, include_str!("../assets/fleet.js")),
     ("/assets/consumer.js", SCRIPT, include_str!("../assets/consumer.js")),
 ];

@@ -10,6 +10,7 @@ pub mod external_metrics;
 mod history;
 mod metrics;
 pub mod model;
+pub mod report;
 mod server;
 pub mod tls;
 mod view;

@@ -9,12 +9,13 @@ use std::sync::Arc;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderName, StatusCode};
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet, NoLabelSet, text};
+use prometheus_client::encoding::{DescriptorEncoder, EncodeCounterValue, EncodeLabelSet, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use tidegate_core::fleet::ConsumerView;
 use tidegate_core::guard::RetirementCause;
 use tidegate_core::reading::Depth;
+use tidegate_core::usage::{Buckets, Totals};
 
 use crate::{Role, Shared, SourceHealth, State, view};
 
@@ -24,7 +25,7 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 type ConsumerGauge = (&'static str, &'static str, fn(&ConsumerView<'_>, &State) -> Option<f64>);
 type QueueGauge = (&'static str, &'static str, fn(&Depth) -> Option<f64>);
 
-const CONSUMER_GAUGES: [ConsumerGauge; 12] = [
+const CONSUMER_GAUGES: [ConsumerGauge; 13] = [
     ("consumer_current_pods", "The workload's spec.replicas.", |consumer, _| {
         consumer.visible.then_some(consumer.decision.current.into())
     }),
@@ -36,6 +37,7 @@ const CONSUMER_GAUGES: [ConsumerGauge; 12] = [
     }),
     ("consumer_min_pods", "The lower bound in force.", |consumer, _| Some(consumer.decision.min.into())),
     ("consumer_max_pods", "The upper bound in force.", |consumer, _| Some(consumer.decision.max.into())),
+    ("consumer_wait_goal_seconds", "The rule's `wait`.", |consumer, _| Some(consumer.rule.wait?.as_secs_f64())),
     ("consumer_known", "1 if every reading is whole and fresh.", |consumer, _| Some(consumer.decision.known.into())),
     ("consumer_trouble", "1 if a reason needs a person.", |consumer, _| Some(view::is_in_trouble(consumer).into())),
     ("consumer_work", "The consumer's part of the waiting and running work.", |consumer, _| {
@@ -101,10 +103,13 @@ impl Collector for Exporter {
         }
         out.single("dry_run", "1 if nothing is written.", (state.role == Role::DryRun).into())?;
         out.single("rule_problems", "Problems with the rules or their store.", state.problems.len() as f64)?;
+        let problems = state.archive.problems().count() as f64;
+        out.single("learned_state_problems", "Problems with keeping what is learned.", problems)?;
         sources(&mut out, &state.sources)?;
         budgets(&mut out, &state)?;
         queues(&mut out, &state)?;
-        consumers(&mut out, &state)
+        consumers(&mut out, &state)?;
+        usage(&mut out, &state)
     }
 }
 
@@ -138,11 +143,13 @@ fn queues(out: &mut Families<'_>, state: &State) -> fmt::Result {
     })
 }
 
+fn labelled(state: &State) -> impl Iterator<Item = ([(&str, &str); 2], ConsumerView<'_>)> {
+    let all = state.fleet.consumers();
+    all.map(|consumer| ([("namespace", &*consumer.id.namespace), ("consumer", &*consumer.id.name)], consumer))
+}
+
 fn consumers(out: &mut Families<'_>, state: &State) -> fmt::Result {
-    let each = || {
-        let all = state.fleet.consumers();
-        all.map(|consumer| ([("namespace", &*consumer.id.namespace), ("consumer", &*consumer.id.name)], consumer))
-    };
+    let each = || labelled(state);
     for (name, help, read) in CONSUMER_GAUGES {
         out.gauge(name, help, each().filter_map(|(labels, consumer)| Some((labels, read(&consumer, state)?))))?;
     }
@@ -178,6 +185,41 @@ fn consumers(out: &mut Families<'_>, state: &State) -> fmt::Result {
     out.counter("consumer_changes", "Changes that this process made to the replica count.", changes)
 }
 
+fn usage(out: &mut Families<'_>, state: &State) -> fmt::Result {
+    let pod_seconds = labelled(state).filter(|(_, consumer)| consumer.visible);
+    let pod_seconds = pod_seconds.map(|(labels, consumer)| (labels, consumer.pod_seconds()));
+    out.counter("consumer_pod_seconds", "Pods over time, with those that start or terminate.", pod_seconds)?;
+
+    // Counters begin at zero, or `increase` would miss a consumer's first burst.
+    let none = Totals::default();
+    let each = || {
+        let counted = labelled(state).filter(|(_, consumer)| consumer.sees_tasks_end());
+        counted.map(|(labels, consumer)| (labels, consumer, consumer.totals().unwrap_or(&none)))
+    };
+    out.counter(
+        "consumer_tasks",
+        "Tasks that ended.",
+        each().map(|(labels, _, all)| (labels, all.task_times.count())),
+    )?;
+    let with_goal = each().filter(|(_, consumer, _)| consumer.rule.wait.is_some());
+    let late = with_goal.map(|(labels, _, all)| (labels, all.late));
+    out.counter("consumer_late_tasks", "Tasks that waited longer than the goal.", late)?;
+
+    // A histogram is 14 series, which the many consumers that never have a task are spared.
+    let active = || each().filter(|(_, consumer, _)| consumer.totals().is_some() || consumer.rule.wait.is_some());
+    let waits = active().map(|(labels, _, all)| (labels, &all.waits));
+    out.histogram("consumer_wait_seconds", "How long tasks waited, as worked out from the counts.", waits)?;
+    let task_times = active().map(|(labels, _, all)| (labels, &all.task_times));
+    out.histogram("consumer_task_seconds", "How long tasks took.", task_times)?;
+
+    let predictions = labelled(state).filter_map(|(labels, consumer)| Some((labels, consumer.outlook()?)));
+    let predictions = predictions.flat_map(|(labels, outlook)| {
+        [("hit", outlook.hits), ("miss", outlook.misses)]
+            .map(|(it, count)| ((labels, [("outcome", it)]), f64::from(count)))
+    });
+    out.gauge("consumer_forecasts", "The bursts that pods were made ready for, by whether they came.", predictions)
+}
+
 struct Families<'a>(DescriptorEncoder<'a>);
 
 impl Families<'_> {
@@ -195,15 +237,28 @@ impl Families<'_> {
         all.into_iter().try_for_each(|(labels, value)| family.encode_family(&labels)?.encode_gauge(&value))
     }
 
-    fn counter<L: EncodeLabelSet>(
+    fn counter<L: EncodeLabelSet, V: EncodeCounterValue>(
         &mut self,
         name: &str,
         help: &str,
-        mut all: impl Iterator<Item = (L, u64)>,
+        mut all: impl Iterator<Item = (L, V)>,
     ) -> fmt::Result {
         let mut family = self.0.encode_descriptor(name, help, None, MetricType::Counter)?;
         all.try_for_each(|(labels, value)| {
             family.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&value, None)
+        })
+    }
+
+    fn histogram<'b, L: EncodeLabelSet>(
+        &mut self,
+        name: &str,
+        help: &str,
+        mut all: impl Iterator<Item = (L, &'b Buckets)>,
+    ) -> fmt::Result {
+        let mut family = self.0.encode_descriptor(name, help, None, MetricType::Histogram)?;
+        all.try_for_each(|(labels, buckets)| {
+            let mut series = family.encode_family(&labels)?;
+            series.encode_histogram::<NoLabelSet>(buckets.seconds, buckets.count(), &buckets.counts(), None)
         })
     }
 }

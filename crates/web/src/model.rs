@@ -4,12 +4,14 @@
 mod consumer;
 mod guard;
 mod status;
+mod usage;
 
 pub use consumer::{Consumer, ConsumerDetail, ConsumerList, Pod, Queue, Reason, Stage, Target};
 pub use guard::{Guard, Leaving};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 pub use status::{Budget, BudgetUser, Problem, Rejection, Source, Status, Totals};
+pub use usage::{ConsumerUsage, ExpectedBurst, Forecast, Report, Usage};
 use utoipa::ToSchema;
 
 /// The body of every refusal.

@@ -2,6 +2,7 @@
 
 mod budgets;
 pub(crate) mod guard;
+pub(crate) mod usage;
 
 use tidegate_core::decision::Stage;
 use tidegate_core::fleet::{ConsumerView, PodStatus, PodView, QueueView};
@@ -59,6 +60,7 @@ pub(crate) fn status(state: &State) -> model::Status {
         stalled: state.is_stalled(),
         totals: totals(state),
         problems: state.problems.iter().map(|text| model::Problem { text: text.clone() }).collect(),
+        learned_state_problems: state.archive.problems().map(|text| model::Problem { text: text.clone() }).collect(),
         rejected: rejected.collect(),
         sources: state.sources.iter().map(source).collect(),
         budgets: budgets::all(&state.fleet),
@@ -177,6 +179,8 @@ pub(crate) fn detail(state: &State, id: &ConsumerId) -> Option<model::ConsumerDe
         queues,
         pods,
         uses: consumer.rule.uses.iter().map(|(budget, units)| (budget.to_string(), *units)).collect(),
+        usage: usage::last_day(consumer, state),
+        forecast: consumer.outlook().map(usage::forecast),
     })
 }
 

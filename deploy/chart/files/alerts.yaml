@@ -116,6 +116,20 @@ groups:
           summary: A pod of {{ $labels.namespace }}/{{ $labels.consumer }} was given up at its guard's timeout
           description: What it ran was interrupted. The workload's Events name the pod. Raise `guard.timeout` if such tasks are normal.
 
+      # A few late tasks on a quiet queue are no missed goal.
+      - alert: TidegateWaitGoalMissed
+        expr: |
+          sum by (job, namespace, consumer) (increase(tidegate_consumer_late_tasks_total[1h])) >= 5
+          and
+          sum by (job, namespace, consumer) (increase(tidegate_consumer_late_tasks_total[1h]))
+            > 0.05 * sum by (job, namespace, consumer) (increase(tidegate_consumer_wait_seconds_count[1h]))
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Over 5% of the last hour's tasks of {{ $labels.namespace }}/{{ $labels.consumer }} waited longer than its goal
+          description: A limit may hold it back, or its pods start too slowly. Run `tidegate explain {{ $labels.namespace }}/{{ $labels.consumer }}`.
+
       - alert: TidegateRuleProblem
         expr: tidegate_rule_problems > 0
         for: 15m

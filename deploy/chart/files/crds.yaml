@@ -116,6 +116,9 @@ spec:
                   description: "In place of thresholds: 95% of tasks should start within this, such as 30s."
                   type: string
                   pattern: "^([0-9]+(\\.[0-9]+)?(ms|s|m|h|d))+$"
+                forecast:
+                  description: "Learns the bursts that recur, and has pods ready for them. Default: false."
+                  type: boolean
                 queues:
                   description: "The queues that it works on."
                   type: array

@@ -35,6 +35,10 @@
 {{- $name := include "tidegate.name" . -}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, patch]}
+{{- /* What is learned and reported. The controller makes these by an apply, which a Role can limit by name. */}}
+{{- $parts := list }}
+{{- range until 32 }}{{ $parts = append $parts (printf "%s-learned-%d" $name .) }}{{ end }}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [{{ join ", " $parts }}], verbs: [get{{ ternary "" ", create, patch" .Values.dryRun }}]}
 {{- if and .Values.releaseHook.enabled (not .Values.dryRun) }}
 {{- /* The release hook stops the controller first, and deletes its Lease last. */}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [delete]}

@@ -83,6 +83,12 @@ impl Address {
         }
     }
 
+    /// Applies as a manager of its own for each `part`, so that one part does not take another's fields away.
+    pub fn force(&self, object: &Value, part: &str) -> Request {
+        let manager = PatchParams::apply(&format!("{MANAGER}-{part}")).force();
+        self.collection.patch_metadata(&self.name, &manager, &Patch::Apply(object)).into()
+    }
+
     pub fn get_scale(&self) -> Request {
         self.collection.get_subresource("scale", &self.name).into()
     }

@@ -5,6 +5,7 @@ mod adoption;
 mod clock;
 mod guard;
 mod leadership;
+mod learning;
 mod ordering;
 mod reporting;
 mod rule_changes;

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use tidegate_controller::ports::RuleUpdate;
+use tidegate_controller::ports::{Archive, RuleUpdate};
 use tidegate_controller::{Change, Controller, Options, Shared};
 use tidegate_core::action;
 use tidegate_core::reading::{Abilities, Catalog};
@@ -50,6 +50,7 @@ pub struct Scene {
     /// Of the next controller to start.
     pub settings: Settings,
     pub may_be_partial: bool,
+    pub archive: Option<Arc<dyn Archive>>,
     pub shared: Arc<Shared>,
     running: Option<(JoinHandle<()>, mpsc::UnboundedSender<RuleUpdate>)>,
     pub stop: CancellationToken,
@@ -76,6 +77,7 @@ impl Scene {
             shared: Shared::new(Fleet::new(settings.clone())),
             settings,
             may_be_partial: false,
+            archive: None,
             running: None,
             stop: CancellationToken::new(),
             log,
@@ -92,7 +94,10 @@ impl Scene {
         let (store, updates) = mpsc::unbounded_channel();
         self.shared = Shared::new(Fleet::new(self.settings.clone()));
         let options = Options { settings: self.settings.clone(), namespaces: Vec::new() };
-        let controller = Controller::new(options, self.world.ports(Store(updates)), self.shared.clone());
+        let mut controller = Controller::new(options, self.world.ports(Store(updates)), self.shared.clone());
+        if let Some(archive) = &self.archive {
+            controller = controller.with_archive(archive.clone());
+        }
         let stop = self.stop.clone();
         self.running = Some((tokio::spawn(async { controller.run(stop).await.unwrap() }), store));
         self.store(rules);
@@ -107,6 +112,10 @@ impl Scene {
             may_be_partial: self.may_be_partial,
         };
         self.running.as_ref().unwrap().1.send(update).unwrap();
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.running.as_ref().is_some_and(|(controller, _)| controller.is_finished())
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {

@@ -115,7 +115,7 @@ fn may_have_exits(tracked: &Tracked, workload: &Workload) -> bool {
 }
 
 fn counts_a_lost_pod(tracked: &Tracked, set: &ReplicaSet) -> bool {
-    set.counted > set.wanted.max(removal::count(tracked.live().filter(|pod| pod.pod.owner == set.uid).count()))
+    set.counted > set.wanted.max(removal::count(requests::members(tracked, set).count()))
 }
 
 fn detach_due(pod: &TrackedPod, exit: &Exit, may_detach: bool, alarm: &Alarm) -> Option<Time> {

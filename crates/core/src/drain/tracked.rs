@@ -300,6 +300,11 @@ impl Tracked {
         self.ready_pods
     }
 
+    /// The terminating and detached pods that may still be working.
+    pub fn outgoing_pods(&self) -> u32 {
+        self.outgoing_pods
+    }
+
     /// `replicas`, or more if a write that raises it may have landed.
     pub fn promised(&self, alarm: &mut Alarm) -> u32 {
         let Some(workload) = &self.last_seen else { return 0 };

@@ -1,6 +1,6 @@
 //! Takes in new rules. One rule among thousands changes far more often than all do, so the others are left as they are.
 
-use super::{Fleet, links};
+use super::{Fleet, linking};
 use crate::policy::Consumer;
 use crate::policy::budgets::Ledger;
 use crate::{ConsumerId, Rule, RuleSet};
@@ -45,14 +45,14 @@ impl Fleet {
             }
             let needed_usage = consumer.needs_usage();
             let before = consumer.change_rule(rule.clone(), &self.settings);
-            edited.changes_probes |= !links::are_alike(&before, rule, &self.settings.sources);
+            edited.changes_probes |= !linking::are_alike(&before, rule, &self.settings.sources);
             edited.changes_workloads |= !has_same_pods(&before, rule) || needed_usage != consumer.needs_usage();
             edited.edits.push(RuleEdit { id, before: Some(before.into()) });
         }
         self.ledger = Ledger::new(rules.budgets.clone(), &self.consumers);
         if edited.changes_probes {
-            self.gauges = links::gauge(&mut self.consumers, &self.settings.sources, std::mem::take(&mut self.gauges));
-            self.queues = links::link(&mut self.consumers, &self.gauges, self.settings.has_tenants);
+            self.gauges = linking::gauge(&mut self.consumers, &self.settings.sources, std::mem::take(&mut self.gauges));
+            self.queues = linking::link(&mut self.consumers, &self.gauges, self.settings.has_tenants);
         }
         if edited.changes_workloads {
             self.assign_workloads();
@@ -67,7 +67,10 @@ impl Fleet {
         let gone: Vec<_> = self.consumers.extract_if(.., is_gone).collect();
         let deletions = gone.iter().map(|old| RuleEdit { id: old.id.clone(), before: Some(old.rule.clone().into()) });
         edited.edits.extend(deletions);
-        self.departed.remember(gone.into_iter(), self.last_pass);
+        for consumer in &gone {
+            self.shelf.put(consumer.id.clone(), consumer.learner.learned(self.moment()));
+        }
+        self.departed.remember(gone.into_iter(), self.present);
 
         let kept = self.consumers.len();
         self.consumers.reserve_exact(wanted.len() - kept);
@@ -75,12 +78,19 @@ impl Fleet {
             if self.consumers[..kept].binary_search_by(|consumer| consumer.id.cmp(id)).is_ok() {
                 continue;
             }
+            let shelved = self.shelf.take(id);
             let consumer = match self.departed.bring_back(id) {
                 Some(mut returned) => {
                     returned.change_rule(rule.clone(), &self.settings);
                     returned
                 }
-                None => Consumer::new(rule.clone(), &self.settings),
+                None => {
+                    let mut new = Consumer::new(rule.clone(), &self.settings);
+                    if let Some(learned) = shelved {
+                        new.learner.restore(learned, rule, self.moment());
+                    }
+                    new
+                }
             };
             self.consumers.push(consumer);
             edited.edits.push(RuleEdit { id: id.clone(), before: None });

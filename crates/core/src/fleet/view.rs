@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use super::Fleet;
-use super::links::Queue;
 use crate::drain::{Tracked, TrackedPod};
-use crate::policy::{Condition, Consumer};
+use crate::links::Queue;
+use crate::policy::{Condition, Consumer, Outlook};
 use crate::reading::{Depth, Unknown};
+use crate::usage::{Period, Totals};
 use crate::worker::Report;
 use crate::workload::{Pod, WorkloadId};
 use crate::{ConsumerId, Decision, Name, Rule, Time};
@@ -168,6 +169,31 @@ impl<'a> ConsumerView<'a> {
 
     pub fn needs_usage(self) -> bool {
         self.consumer.needs_usage()
+    }
+
+    /// Whether its source or its workers let it see tasks end, without which no wait can be worked out.
+    pub fn sees_tasks_end(self) -> bool {
+        self.consumer.learner.sees_tasks_end
+    }
+
+    /// What it has done and cost in up to 90 days, oldest first.
+    pub fn usage(self) -> Vec<Period> {
+        self.consumer.learner.usage.periods(self.fleet.moment())
+    }
+
+    /// What its tasks have come to since this fleet began. `None` before the first.
+    pub fn totals(self) -> Option<&'a Totals> {
+        self.consumer.learner.usage.totals()
+    }
+
+    /// Since this fleet began.
+    pub fn pod_seconds(self) -> f64 {
+        self.consumer.learner.usage.pod_seconds(self.fleet.present)
+    }
+
+    /// `None` unless its rule has `forecast`.
+    pub fn outlook(self) -> Option<Outlook> {
+        self.consumer.learner.outlook()
     }
 
     /// In the order of their names.

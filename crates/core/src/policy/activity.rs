@@ -5,15 +5,12 @@ use std::time::Duration;
 use super::Pass;
 use super::work::Tally;
 use crate::drain::TrackedPod;
-use crate::reading::Abilities;
 use crate::reason::KeepOne;
 use crate::worker::Report;
 use crate::{Reason, Rule, Time};
 
 /// A broker refreshes its totals every five seconds, and they are read every two.
 const COUNTER_LAG: Duration = Duration::from_secs(7);
-/// Under a shorter window, they could come after the pod has gone.
-const SHORTEST_WINDOW_FOR_COUNTERS: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Default)]
 pub struct Activity {
@@ -43,15 +40,14 @@ impl Activity {
         }
     }
 
-    pub fn observe(&mut self, rule: &Rule, tally: &Tally, now: Time) {
+    pub fn observe(&mut self, tally: &Tally, now: Time) {
         if tally.blind {
             return;
         }
         self.empty_since = if tally.work > 0.0 { None } else { self.empty_since.or(Some(now)) };
         if self.finished.zip(tally.finished).is_some_and(|(before, after)| after > before) {
             self.last_counted = Some(now);
-            let lag = COUNTER_LAG.min(rule.down_window() / 2);
-            if self.empty_since.is_some_and(|since| now > since + lag) {
+            if self.empty_since.is_some_and(|since| now > since + COUNTER_LAG) {
                 self.last_counted_unseen = Some(now);
             }
         }
@@ -64,7 +60,7 @@ impl Activity {
 
     /// Until when tasks that have ended keep the last pod.
     fn keeps_a_pod_until(&self, rule: &Rule) -> Option<Time> {
-        let last = if has_counting_workers(rule) { self.last_reported } else { self.last_counted_unseen };
+        let last = if rule.has_counting_workers() { self.last_reported } else { self.last_counted_unseen };
         Some(last? + window(rule)?)
     }
 
@@ -85,15 +81,4 @@ fn window(rule: &Rule) -> Option<Duration> {
     let may_sleep = rule.min == 0 && rule.spare == 0;
     let has_a_window = rule.wait.is_none() || rule.scale_down.window.is_some();
     (may_sleep && has_a_window).then(|| rule.down_window())
-}
-
-fn has_counting_workers(rule: &Rule) -> bool {
-    rule.workers.as_ref().is_some_and(|workers| workers.abilities().counts_tasks)
-}
-
-/// Whether a source's total of finished tasks is the only thing that could keep this rule's last pod.
-pub fn needs_counters(rule: &Rule, source: &Abilities) -> bool {
-    let source_has_them = source.wait && source.workers_missing_for_wait(None).is_none();
-    let has_time_for_them = window(rule).is_some_and(|window| window >= SHORTEST_WINDOW_FOR_COUNTERS);
-    source_has_them && has_time_for_them && !has_counting_workers(rule)
 }

@@ -31,6 +31,8 @@ pub struct Claim {
     pub floor: u32,
     /// Backed by known readings. Only this much may push another consumer out.
     pub firm: u32,
+    /// Without the pods for a forecast, which get only what real work leaves.
+    pub real: u32,
     pub wanted: u32,
     /// Not given up whatever the grant, because it is not known to be surplus.
     pub keep: u32,
@@ -157,14 +159,9 @@ impl Ledger {
     ) -> impl Iterator<Item = (&'a Account, &'a Consumer, u64, u64)> {
         self.users.iter().flat_map(move |user| {
             let consumer = &consumers[user.consumer];
-            let wanted = if consumer.observing { consumer.claim.fixed } else { consumer.claim.wanted };
+            let Claim { occupied, wanted, .. } = counted_claim(consumer);
             user.uses.iter().map(move |&(account, units)| {
-                (
-                    &self.accounts[account],
-                    consumer,
-                    units * u64::from(consumer.claim.occupied),
-                    units * u64::from(wanted),
-                )
+                (&self.accounts[account], consumer, units * u64::from(occupied), units * u64::from(wanted))
             })
         })
     }
@@ -214,7 +211,7 @@ impl Ledger {
             let Some(allowance) = user.claim.allowance else { continue };
             if user.competes_with_others(&self.accounts) {
                 let claim = &mut user.claim;
-                for pods in [&mut claim.floor, &mut claim.firm, &mut claim.wanted, &mut claim.keep] {
+                for pods in [&mut claim.floor, &mut claim.firm, &mut claim.real, &mut claim.wanted, &mut claim.keep] {
                     *pods = allowance.min(*pods);
                 }
             }
@@ -240,10 +237,8 @@ impl Ledger {
             .iter_mut()
             .for_each(|account| (account.used, account.wanted, account.visibilities) = (0, 0, [false; 5]));
         for user in &mut self.users {
-            let Consumer { claim, observing, .. } = consumers[user.consumer];
-            // One that is only observed takes what it has, and asks for nothing.
-            user.claim =
-                if observing { Claim { floor: 0, firm: 0, wanted: claim.fixed, keep: 0, ..claim } } else { claim };
+            let claim = counted_claim(&consumers[user.consumer]);
+            user.claim = claim;
             for &(account, units) in &user.uses {
                 let account = &mut self.accounts[account];
                 account.visibilities[claim.visibility as usize] = true;
@@ -252,6 +247,11 @@ impl Ledger {
             }
         }
     }
+}
+
+/// A consumer that is only observed takes what it has, and asks for nothing.
+fn counted_claim(&Consumer { claim, observing, .. }: &Consumer) -> Claim {
+    if observing { Claim { floor: 0, firm: 0, real: 0, wanted: claim.fixed, keep: 0, ..claim } } else { claim }
 }
 
 /// Promises a user free units, up to `pods`. Returns the account that has too few, if one does.

@@ -8,13 +8,14 @@ use super::bounds::Bounds;
 use super::budgets::Claim;
 use super::health::progress::Progress;
 use super::health::{Condition, Health};
+use super::learner::Learner;
 use super::work::Tally;
 use super::{active, brakes, demand, pace, schedule, wait, workers};
 use crate::drain::TrackedPod;
-use crate::fleet::links::Links;
-use crate::fleet::{Run, Settings};
 use crate::guard::GuardMark;
+use crate::links::Links;
 use crate::rule::{Guard, Measure, Target, Workers};
+use crate::settings::{Run, Settings};
 use crate::worker::Report;
 use crate::workload::WorkloadId;
 use crate::{ConsumerId, Decision, Name, Reason, Rule, Time};
@@ -42,6 +43,7 @@ pub struct Consumer {
     pub workers: Option<Arc<Workers>>,
     /// What its pods should carry, if the rule has `guard` and the webhook is served.
     pub guard: Option<Arc<GuardMark>>,
+    pub learner: Learner,
     pub(super) lacks_webhook: bool,
     pub(super) first_source: Option<Name>,
     pub(super) memory: Memory,
@@ -61,6 +63,8 @@ pub(super) struct Memory {
     pub active: active::Memory,
     pub brakes: brakes::Memory,
     pub schedule: schedule::Memory,
+    /// In the last pass, some limit kept it below its demand.
+    pub was_held: bool,
 }
 
 impl Consumer {
@@ -87,6 +91,7 @@ impl Consumer {
             observing: false,
             workers,
             guard,
+            learner: Learner::default(),
             lacks_webhook,
             first_source,
             memory: Memory::default(),
@@ -99,9 +104,12 @@ impl Consumer {
     /// Returns the old rule. What the stages remember is kept, unless the new one has another target.
     pub fn change_rule(&mut self, rule: Rule, settings: &Settings) -> Rule {
         let old = std::mem::replace(self, Self::new(rule, settings));
+        self.learner = old.learner;
         if old.target == self.target {
             self.memory = Memory { schedule: Default::default(), ..old.memory };
             self.decision = old.decision;
+        } else {
+            self.learner.forget_pods();
         }
         (self.links, self.workload, self.twin) = (old.links, old.workload, old.twin);
         old.rule
@@ -114,11 +122,7 @@ impl Consumer {
     /// Learns from a report, before it replaces the pod's last one.
     pub fn hear(&mut self, pod: &TrackedPod, report: &Report, now: Time) {
         self.memory.activity.hear(pod, report, now);
-        if let (Some(goal), Some(wait), Some((before, at))) =
-            (self.rule.wait, &mut self.memory.demand.wait, pod.last_heard())
-        {
-            wait.hear(before, report, now.since(at), goal);
-        }
+        self.learner.hear(&self.rule, pod, report, now);
     }
 
     /// As of the last pass.

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use super::anchor::Anchor;
+use super::estimate::Estimates;
 use super::work::Tally;
 use super::{Pass, metrics, unfit, wait};
 use crate::drain::Tracked;
-use crate::fleet::links::Links;
+use crate::links::Links;
 use crate::reading::Partitions;
 use crate::rule::{MetricKind, QueueSelector};
 use crate::{Reason, Time};
@@ -22,8 +23,8 @@ pub struct Memory {
     has_seen: bool,
     unconfirmed_since: Option<Time>,
     anchor: Anchor,
-    /// Boxed, since most rules have thresholds.
-    pub wait: Option<Box<wait::Memory>>,
+    /// Under `wait`, the work that one pod can start within the goal, as of the last pass.
+    pub work_per_pod: f64,
 }
 
 pub struct Demand {
@@ -39,8 +40,15 @@ pub struct Demand {
     pub to_take_work: u32,
 }
 
-pub fn ask(pass: &mut Pass<'_>, tally: &Tally, links: &Links, tracked: &Tracked, memory: &mut Memory) -> Demand {
-    let for_queues = for_queues(pass, tally, tracked, memory);
+pub fn ask(
+    pass: &mut Pass<'_>,
+    tally: &Tally,
+    estimates: Option<&Estimates<'_>>,
+    links: &Links,
+    tracked: &Tracked,
+    memory: &mut Memory,
+) -> Demand {
+    let for_queues = for_queues(pass, tally, estimates, tracked, memory);
     let for_queues = unfit::make_up_for(pass, tally, for_queues);
     let for_queues = that_can_help(pass, tally, for_queues, &mut memory.unconfirmed_since);
     let for_metrics = metrics::ask(pass, &links.metric_gauges, tracked, &mut memory.anchor);
@@ -78,7 +86,13 @@ pub fn ask(pass: &mut Pass<'_>, tally: &Tally, links: &Links, tracked: &Tracked,
     Demand { pods, known_pods, whole, activates, needs_a_pod: tally.keep_one.is_some(), to_take_work }
 }
 
-fn for_queues(pass: &mut Pass<'_>, tally: &Tally, tracked: &Tracked, memory: &mut Memory) -> u32 {
+fn for_queues(
+    pass: &mut Pass<'_>,
+    tally: &Tally,
+    estimates: Option<&Estimates<'_>>,
+    tracked: &Tracked,
+    memory: &mut Memory,
+) -> u32 {
     let Some(first) = pass.rule.queues.first() else { return 0 };
     if pass.current == 0 && tally.work > 0.0 && tally.work <= pass.rule.activate_above {
         return pass.because(0, Reason::BelowActivation { work: tally.work });
@@ -89,10 +103,11 @@ fn for_queues(pass: &mut Pass<'_>, tally: &Tally, tracked: &Tracked, memory: &mu
         None if tally.blind => return 0,
         None => listed,
     };
-    if let Some(goal) = pass.rule.wait {
-        return memory.wait.get_or_insert_default().ask(pass, tally, tracked, goal);
+    if let (Some(goal), Some(estimates)) = (pass.rule.wait, estimates) {
+        let plan = wait::plan(estimates, pass.current_without_spare(), goal);
+        memory.work_per_pod = plan.work_per_pod;
+        return wait::explain(pass, &plan, estimates, goal);
     }
-    memory.wait = None;
     // A blocked pod serves no waiting message, so those need pods beside it.
     let per_message = if tally.work > 0.0 { tally.pods / tally.work } else { 0.0 };
     let beside_blocked = tally.workers.blocked.saturating_add(pass.round(tally.waiting * per_message));

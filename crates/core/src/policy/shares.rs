@@ -8,7 +8,7 @@
 
 use super::work::{self, Tally, Work};
 use super::{Consumer, World};
-use crate::fleet::links::{Listing, Queue};
+use crate::links::{Listing, Queue};
 use crate::reading::{Depth, InFlight, Partitions, Unknown, UnknownKind};
 use crate::reason::KeepOne;
 use crate::rule::{Combine, MetricKind, QueueRule, QueueSelector};
@@ -79,15 +79,13 @@ fn prepare(consumer: &mut Consumer, queues: &mut [Queue], world: &World<'_>, ala
 }
 
 fn threshold(consumer: &Consumer, entry: &QueueRule) -> f64 {
-    entry.threshold.unwrap_or_else(|| consumer.memory.demand.wait.as_ref().map_or(1.0, |wait| wait.work_per_pod()))
+    entry.threshold.unwrap_or(consumer.memory.demand.work_per_pod.max(1.0))
 }
 
 fn add(consumer: &mut Consumer, entry: usize, queue: &Queue, depth: &Depth, work: Work) {
     let pods = work.total / threshold(consumer, &consumer.rule.queues[entry]);
     let tally = &mut consumer.tally;
-    if consumer.rule.wait.is_some() {
-        tally.flow.add(depth, work::of(queue, depth).total);
-    }
+    tally.flow.add(depth, if queue.is_shared() { work::of(queue, depth).total } else { work.total });
     tally.queues_read += 1;
     tally.work += work.total;
     tally.waiting += work.waiting;

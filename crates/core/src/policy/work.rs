@@ -1,10 +1,10 @@
 //! What counts as work: ready + max(unacknowledged, what the workers say they run or hold), without tasks due later
 //! and those of detached pods.
 
-use super::wait::Flow;
+use super::estimate::Flow;
 use super::workers::Heard;
 use crate::Name;
-use crate::fleet::links::Queue;
+use crate::links::Queue;
 use crate::reading::{Depth, InFlight, Partitions};
 use crate::reason::KeepOne;
 
@@ -38,7 +38,6 @@ pub struct Tally {
     pub finished: Option<f64>,
     pub keep_one: Option<KeepOne>,
     pub workers: Heard,
-    /// Filled in only under `wait`.
     pub flow: Flow,
 }
 

@@ -6,7 +6,7 @@ use super::work::Tally;
 use super::{Condition, Consumer, unfit};
 use crate::Time;
 use crate::drain::{Tracked, TrackedPod};
-use crate::fleet::links::{Links, Queue};
+use crate::links::{Links, Queue};
 use crate::time::Alarm;
 
 /// One lost reply should not make a pod's tasks vanish, but neither should a dead worker hold other pods for ever.

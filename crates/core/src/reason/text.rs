@@ -18,6 +18,10 @@ impl Display for Reason {
                 Ok(())
             }
             Self::Wait(wait) => wait.fmt(f),
+            Self::Forecast { pods, tasks, at, every } => {
+                let (tasks, every) = (Counted(f64::from(*tasks), "task"), Brief(*every));
+                write!(f, "has {pods} ready for about {tasks} expected at {at}, as every {every}")
+            }
             Self::Share { queue, part, work } => {
                 write!(f, "its share of {queue} is {} of {}", Number(*part), Number(*work))
             }

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
+use crate::Time;
 use crate::decision::Stage;
 use crate::time::Brief;
 
@@ -21,6 +22,14 @@ pub enum Wait {
         stalled: bool,
     },
     Estimates(Estimates),
+    /// Idle pods stay, since starting them again would cost more.
+    KeptIdle {
+        pods: u32,
+    },
+    /// Another pod is needed, but not yet.
+    PutOff {
+        until: Time,
+    },
     /// A new pod comes too late for the task that it was started for. `startup` is in seconds.
     SlowStartup {
         goal: Duration,
@@ -53,6 +62,8 @@ impl Wait {
             Self::Demand { .. } => ("wait", Stage::Demand),
             Self::Fallback { .. } => ("wait_fallback", Stage::Demand),
             Self::Estimates(_) => ("wait_estimates", Stage::Demand),
+            Self::KeptIdle { .. } => ("wait_kept_idle", Stage::Demand),
+            Self::PutOff { .. } => ("wait_put_off", Stage::Demand),
             Self::SlowStartup { .. } => ("wait_slow_startup", Stage::Demand),
             Self::Limited { .. } => ("wait_limited", Stage::Budgets),
         }
@@ -86,10 +97,14 @@ impl Display for Wait {
                 }
                 Ok(())
             }
+            Self::KeptIdle { pods } => {
+                write!(f, "keeps {pods}, since tasks come too often to start pods again for them")
+            }
+            Self::PutOff { until } => write!(f, "adds a pod at {until} if it is still needed, which is soon enough"),
             Self::SlowStartup { goal, startup, reserve } => write!(
                 f,
-                "a burst cannot meet the wait of {}, since start-up takes {}: keeps {reserve} for the recent load, and \
-                 `min` or `spare` would keep more",
+                "a burst cannot meet the wait of {}, since start-up takes {}: keeps {reserve} for the steady load, and \
+                 `forecast`, `min` or `spare` would have more ready",
                 Brief(goal),
                 Seconds(Some(startup)),
             ),

@@ -176,6 +176,9 @@ impl Check {
         } else if rule.queues.is_empty() && rule.metrics.is_empty() && rule.schedules.is_empty() {
             self.flaw("", "there is nothing to scale on", "add a queue, a metric or a schedule");
         }
+        if rule.queues.is_empty() && rule.forecast {
+            self.flaw("forecast", "there is no queue to learn bursts from", "add `queues`, or remove `forecast`");
+        }
         if rule.wait == Some(Duration::ZERO) {
             self.flaw("wait", "no task can start within 0s", "use a longer time, such as 30s");
         }

@@ -90,13 +90,13 @@ fn a_late_count_of_a_task_that_was_seen_does_not_lengthen_the_window() {
 }
 
 #[test]
-fn finished_tasks_are_asked_for_only_where_they_could_keep_the_last_pod() {
+fn finished_tasks_are_asked_for_unless_the_workers_count_them() {
     let catalog = Catalog([("broker".into(), Abilities { wait: true, celery: true, ..Abilities::default() })].into());
     let mut fleet = Fleet::new(Settings::new("default", catalog));
     let mut consumers = vec![celery("asked", 0, 9), rule("plain", 0, 9), rule("standing", 1, 9)];
     consumers.iter_mut().for_each(|rule| rule.scale_down.window = None);
     fleet.set_rules(RuleSet { consumers, budgets: Vec::new() });
-    assert_eq!(fleet.probes()["broker"], [Probe::queue("asked"), counted_queue("plain"), Probe::queue("standing")]);
+    assert_eq!(fleet.probes()["broker"], [Probe::queue("asked"), counted_queue("plain"), counted_queue("standing")]);
 }
 
 #[test]

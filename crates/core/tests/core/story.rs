@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tidegate_core::action::{Change, Means, Outcome, Write};
 use tidegate_core::guard::CheckOutcome;
+use tidegate_core::learned::Learned;
 use tidegate_core::reading::{Catalog, Depth, Probe, QueueProbe, Reading, Sweep, Unknown};
 use tidegate_core::rule::{
     Budget, Empty, Measure, MetricKind, MetricRule, Query, QueueRule, QueueSelector, Target, Workers,
@@ -41,6 +42,10 @@ pub fn pattern(glob: &str) -> Probe {
 
 pub fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
+}
+
+pub fn consumer_id(name: &str) -> ConsumerId {
+    ConsumerId { namespace: "default".into(), name: name.into() }
 }
 
 pub fn workload_id(name: &str) -> WorkloadId {
@@ -121,6 +126,12 @@ impl Story {
             ..Settings::new("default", Catalog::default())
         });
         self.edit_rules(|_| {})
+    }
+
+    pub fn restore(&mut self, learned: Vec<(ConsumerId, Learned)>) -> &mut Self {
+        self.fleet.record_wall_clock(self.now, self.now);
+        learned.into_iter().for_each(|(id, learned)| self.fleet.restore(id, learned));
+        self
     }
 
     pub fn edit_rules(&mut self, edit: impl FnOnce(&mut RuleSet)) -> &mut Self {
@@ -258,7 +269,7 @@ impl Story {
     }
 
     pub fn decision(&self, name: &str) -> &Decision {
-        self.fleet.consumer(&ConsumerId { namespace: "default".into(), name: name.into() }).unwrap().decision
+        self.fleet.consumer(&consumer_id(name)).unwrap().decision
     }
 
     pub fn codes(&self, name: &str) -> Vec<&'static str> {

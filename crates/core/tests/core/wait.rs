@@ -123,11 +123,14 @@ fn when_no_task_ends_each_gets_a_slot_again() {
 }
 
 #[test]
-fn a_restart_forgets_the_estimates() {
-    let mut story = Story::new([waiting(rule("mail", 0, 500))]);
-    let finished = learned(&mut story);
-    show(story.restart(Run::Live), 80, 10, finished).settle();
-    assert_eq!(story.replicas("mail"), 90);
+fn the_next_leader_plans_from_the_saved_estimates_and_without_them_gives_each_task_a_slot() {
+    for (is_restored, pods) in [(true, 10), (false, 90)] {
+        let mut story = Story::new([waiting(rule("mail", 0, 500))]);
+        let finished = learned(&mut story);
+        let saved = story.fleet.learned(|_| is_restored);
+        show(story.restart(Run::Live).restore(saved), 80, 10, finished).settle();
+        assert_eq!(story.replicas("mail"), pods);
+    }
 }
 
 #[test]
@@ -167,7 +170,7 @@ fn a_start_up_longer_than_the_goal_is_named_and_a_reserve_is_kept() {
     story.edit_rules(|rules| rules.consumers[0].scale_down.window = Some(secs(600)));
     steady(story.wait(1), &mut 0.0, 500);
     assert_near(estimates(&story).startup_seconds, 45.0);
-    let expected = "cannot meet the wait of 30s, since start-up takes 45.0s: keeps 16 for the recent load";
+    let expected = "cannot meet the wait of 30s, since start-up takes 45.0s: keeps 16 for the steady load";
     assert!(story.decision("mail").sentence().contains(expected), "{}", story.decision("mail").sentence());
     assert_eq!(show(&mut story, 0, 0, 2_500.0).wait(3_000).replicas("mail"), 0);
 }

@@ -6,7 +6,7 @@ use tidegate_core::rule::Guard;
 use super::{map_in_cell, map_or_word};
 use crate::document::Node;
 use crate::form::map::{self, Key, Keys, Map, key};
-use crate::form::scalars::{self, Number, Scalar, Time};
+use crate::form::scalars::{self, Scalar, Switch, Time};
 use crate::form::{Dialect, Form, Reader};
 use crate::scalar::Error;
 
@@ -53,15 +53,6 @@ impl Form for GuardSwitch {
     }
 }
 
-/// A boolean column reads as `t` or `f` in PostgreSQL, and as 1 or 0 in SQLite and MySQL.
 fn switch(text: &str, dialect: Dialect) -> Result<bool, Error> {
-    let wrong = || Error::not(text, "a choice here", format!("use {FORMS}"));
-    if dialect == Dialect::Resource {
-        return text.parse().map_err(|_| wrong());
-    }
-    match (&*text.to_ascii_lowercase(), Number::parse(text, dialect)) {
-        ("true" | "t" | "yes" | "y" | "on", _) | (_, Ok(1.0)) => Ok(true),
-        ("false" | "f" | "no" | "n" | "off", _) | (_, Ok(0.0)) => Ok(false),
-        _ => Err(wrong()),
-    }
+    Switch::parse(text, dialect).map_err(|error| Error { fix: format!("use {FORMS}"), ..error })
 }

@@ -105,6 +105,33 @@ impl<const LONGEST: usize> Scalar for ObjectName<LONGEST> {
     }
 }
 
+pub struct Switch;
+
+impl Scalar for Switch {
+    type Value = bool;
+
+    /// A boolean column reads as `t` or `f` in PostgreSQL, and as 1 or 0 in SQLite and MySQL.
+    fn parse(text: &str, dialect: Dialect) -> Result<bool, Error> {
+        let wrong = || Error::not(text, "a choice here", "use `true` or `false`");
+        if dialect == Dialect::Resource {
+            return text.parse().map_err(|_| wrong());
+        }
+        match (&*text.to_ascii_lowercase(), Number::parse(text, dialect)) {
+            ("true" | "t" | "yes" | "y" | "on", _) | (_, Ok(1.0)) => Ok(true),
+            ("false" | "f" | "no" | "n" | "off", _) | (_, Ok(0.0)) => Ok(false),
+            _ => Err(wrong()),
+        }
+    }
+
+    fn show(is_on: &bool) -> Json {
+        (*is_on).into()
+    }
+
+    fn describe(_: Dialect) -> Json {
+        json!({"type": "boolean"})
+    }
+}
+
 /// An enum that is written as one of a few words.
 pub trait Words: Copy + PartialEq + 'static {
     const WORDS: &'static [(&'static str, Self)];

@@ -6,6 +6,7 @@ mod examples;
 mod generated;
 mod guard;
 mod last_valid;
+mod learned;
 mod limits;
 mod mistakes;
 mod resources;

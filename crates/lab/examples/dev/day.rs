@@ -31,7 +31,7 @@ pub struct Args {
     minutes: u32,
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// The scale-down window in seconds, of Tidegate and of the tuned HPA
+    /// The scale-down window in seconds, of Tidegate's threshold and of the tuned HPA
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(..=600))]
     window: u32,
     /// The policies to run
@@ -122,6 +122,12 @@ fn judge(outcomes: &[Outcome]) -> bool {
         for peer in &peers {
             let ahead = our.wait(0.95) < peer.wait(0.95) && our.pod_seconds < peer.pod_seconds;
             met &= verdict(&format!("{title}: lower p95 and pod-seconds than {}", peer.title), ahead);
+            if (our.policy, peer.policy) == (Policy::Wait, Policy::HpaTuned) {
+                let part = 100.0 * our.pod_seconds / peer.pod_seconds;
+                let target =
+                    format!("{title}: p95 within 10 s at up to 80% of the tuned HPA's pod-seconds ({part:.0}%)");
+                met &= verdict(&target, our.wait(0.95) <= 10.0 && part <= 80.0);
+            }
             if peer.wait(0.5) < our.wait(0.5) {
                 println!("        {} has the lower p50", peer.title);
             }

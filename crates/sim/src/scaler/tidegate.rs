@@ -4,6 +4,8 @@
 
 mod cluster;
 mod source;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::net::IpAddr;

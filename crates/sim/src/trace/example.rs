@@ -20,13 +20,22 @@ impl Trace {
         let mut random = Rng::with_seed(SEED);
         let mut arrivals = steady_arrivals(&mut random);
         arrivals.extend(batch_arrivals(&mut random));
-        Self::from_tasks(arrivals.into_iter().filter_map(|arrival| {
-            let seconds = duration(&mut random);
-            let queue = queues.get((random.f64() * queues.len() as f64) as usize)?;
-            // Whole milliseconds hide the last bits of `ln` and `cos`, which differ between platforms.
-            Some(((arrival * 1e3).round() / 1e3, (seconds * 1e3).round() / 1e3, *queue))
-        }))
+        Self::from_tasks(
+            arrivals.into_iter().filter_map(|arrival| deal(arrival, duration(&mut random), queues, &mut random)),
+        )
     }
+}
+
+/// A task in one of the queues.
+pub(super) fn deal<'a>(
+    arrival: f64,
+    seconds: f64,
+    queues: &[&'a str],
+    random: &mut Rng,
+) -> Option<(f64, f64, &'a str)> {
+    let queue = queues.get((random.f64() * queues.len() as f64) as usize)?;
+    // Whole milliseconds hide the last bits of `ln` and `cos`, which differ between platforms.
+    Some(((arrival * 1e3).round() / 1e3, (seconds * 1e3).round() / 1e3, *queue))
 }
 
 /// A Poisson process at the peak rate, thinned to the rate of the hour.
@@ -63,10 +72,13 @@ fn duration(random: &mut Rng) -> f64 {
     if random.f64() < LONG_TASK_SHARE {
         return 300.0 + 900.0 * random.f64();
     }
-    let normal = (2.0 * exponential(random)).sqrt() * (TAU * random.f64()).cos();
-    6.0 * (0.7 * normal).exp()
+    6.0 * (0.7 * normal(random)).exp()
 }
 
-fn exponential(random: &mut Rng) -> f64 {
+pub(super) fn normal(random: &mut Rng) -> f64 {
+    (2.0 * exponential(random)).sqrt() * (TAU * random.f64()).cos()
+}
+
+pub(super) fn exponential(random: &mut Rng) -> f64 {
     -(1.0 - random.f64()).ln()
 }

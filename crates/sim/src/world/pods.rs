@@ -5,6 +5,7 @@ use super::{EventKind, Phase, Pod, World};
 impl World {
     pub fn scale(&mut self, deployment: usize, replicas: u32) {
         let before = std::mem::replace(&mut self.deployments[deployment].replicas, replicas);
+        self.deployments[deployment].changes += u64::from(replicas != before);
         (before..replicas).for_each(|_| self.add_pod(deployment));
         if replicas >= before {
             return;
@@ -40,7 +41,9 @@ impl World {
             self.pods.len() - 1
         });
         self.pods[index] = Pod { serial, deployment, phase: Phase::Starting, created_at: self.now, ..Pod::default() };
-        self.deployments[deployment].pods.push(index);
+        let owner = &mut self.deployments[deployment];
+        owner.pods.push(index);
+        owner.peak_pods = owner.peak_pods.max(owner.pods.len());
         self.changed_deployments.insert(deployment);
         self.schedule(self.deployments[deployment].startup, EventKind::PodIsReady, index, serial);
     }

@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a scene that goes wrong is a failed test")]
 
+mod forecast;
 mod hpa;
 mod model;
 mod scene;

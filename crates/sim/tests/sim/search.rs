@@ -73,5 +73,29 @@ fn the_printed_rules_give_the_figures_shown_and_keep_all_else() {
     assert_eq!(tuned.consumers[1].brakes, written.consumers[1].brakes);
     assert_eq!(tuned.consumers[1].workers, written.consumers[1].workers);
     assert_eq!(replay(Policy::Tidegate, tuned, &bursts(), pods(10, 1)), comparison.outcomes[0].replay.total);
-    assert_eq!(comparison.notes.len(), 2, "{:?}", comparison.notes);
+    assert_eq!(comparison.notes.len(), 3, "{:?}", comparison.notes);
+}
+
+#[test]
+fn tuning_says_when_it_puts_a_threshold_in_the_place_of_wait() {
+    // With no task time yet, `wait` gives each task a pod, which hindsight beats.
+    let rules = one("min: 0, max: 400, wait: 60s, workers: celery, queues: [{name: jobs}]");
+    let comparison =
+        compare(rules, &jobs([(0.0, 2.0); 100]), pods(10, 1), &Request { tune: true, ..only(Policy::Tidegate) });
+    assert!(
+        comparison.notes[0].starts_with("tuning replaces `wait: 1m` of worker with a threshold"),
+        "{:?}",
+        comparison.notes
+    );
+    assert!(comparison.untunable.is_empty());
+}
+
+#[test]
+fn the_headline_names_the_period_the_baseline_and_the_price() {
+    let rules = one("min: 0, max: 400, queues: [{name: jobs, threshold: 1}], scale_down: {window: 0s}");
+    let scenario = Scenario::new(rules, jobs([(0.0, 3_590.0), (36_000.0, 3_590.0)]), pods(10, 1)).unwrap();
+    let comparison = tidegate_sim::compare(&scenario, &only(Policy::Tidegate), &|_, _| {});
+    let expected = "Over this trace of 10.0h, Tidegate would use 2.0 pod-hours at a p95 wait of 10.5s: 82% less than the \
+                    11.0 of a fixed fleet at its peak, which saves 18.00 at 2 a pod-hour.";
+    assert_eq!(tidegate_sim::Report::new(&scenario, &comparison, Some(2.0)).headline, expected);
 }

@@ -111,3 +111,53 @@ fn a_shared_queue_meets_the_goal_by_share_and_when_one_consumer_is_full() {
     assert_within(10.0, shared(200), 0.75);
     assert!(shared(2) < 0.15);
 }
+
+fn threshold(work: f64, window: u64) -> RuleSet {
+    let keys = format!("queues: [{{name: jobs, threshold: {work}}}], scale_down: {{window: {window}s}}");
+    one(&format!("min: 0, max: 1000, workers: celery, {keys}"))
+}
+
+#[test]
+fn a_light_steady_load_does_not_flap() {
+    for (gap, seconds) in [(1.0, 0.5), (0.5, 1.0), (2.0, 3.0)] {
+        let trace = generated((1_500.0 / gap) as usize, |random, _| (exponential(random, gap), seconds));
+        let figures = replay(Policy::Tidegate, waiting(30, "workers: celery"), &trace, pods(3, 1));
+        assert!(figures.changes <= 60, "a task of {seconds} s every {gap} s: {} changes", figures.changes);
+    }
+}
+
+#[test]
+fn sparse_tasks_share_a_start_up_and_cost_less_than_under_a_threshold() {
+    let trace = generated(300, |random, _| (exponential(random, 30.0), 2.5 + 5.0 * random.f64()));
+    let figures = replay(Policy::Tidegate, waiting(30, "workers: celery"), &trace, pods(10, 1));
+    assert!(figures.waits.percentile(95) <= 30.0);
+    for (work, window) in [(1.0, 1), (2.0, 1), (8.0, 1), (8.0, 15)] {
+        let peer = replay(Policy::Tidegate, threshold(work, window), &trace, pods(10, 1));
+        assert!(figures.pod_hours < peer.pod_hours, "{} against {} at {work}", figures.pod_hours, peer.pod_hours);
+    }
+}
+
+#[test]
+fn where_the_goal_is_out_of_reach_no_threshold_is_both_faster_and_cheaper() {
+    let trace = generated(40 * 120, |random, task| {
+        (if task % 120 == 0 { exponential(random, 3_600.0) } else { 0.02 }, 4.0 + 8.0 * random.f64())
+    });
+    let ours = replay(Policy::Tidegate, waiting(30, "workers: celery"), &trace, pods(90, 1));
+    for (work, window) in [2.0, 3.0, 4.0, 5.0].into_iter().flat_map(|work| [(work, 1), (work, 20)]) {
+        let peer = replay(Policy::Tidegate, threshold(work, window), &trace, pods(90, 1));
+        let is_better = peer.waits.percentile(95) < ours.waits.percentile(95) && peer.pod_hours < ours.pod_hours;
+        assert!(!is_better, "{work}, {window} s: {} against {}", peer.pod_hours, ours.pod_hours);
+    }
+}
+
+#[test]
+fn a_burst_after_a_quiet_hour_is_planned_from_the_task_time_that_was_learned() {
+    for workers in ["workers: celery", ""] {
+        let cost = |bursts: usize| {
+            let trace = generated(bursts * 200, |_, task| (if task % 200 == 0 { 3_600.0 } else { 0.0 }, 4.0));
+            replay(Policy::Tidegate, waiting(30, workers), &trace, pods(10, 1)).pod_hours
+        };
+        // The first gets a slot for each task.
+        assert!(cost(2) - cost(1) < 0.6 * cost(1), "{workers}: {} and {}", cost(1), cost(2));
+    }
+}

@@ -22,7 +22,7 @@ struct Column {
 }
 
 /// In the order in which readers lock the tables.
-static COLUMNS: [Column; 5] = [
+static COLUMNS: [Column; 6] = [
     Column {
         table: "tidegate_consumers",
         name: "guard",
@@ -34,6 +34,12 @@ static COLUMNS: [Column; 5] = [
         name: "active",
         migration: include_str!("../../migrations/0003_active.sql"),
         is_needed_by: |rule| rule.active.is_some(),
+    },
+    Column {
+        table: "tidegate_consumers",
+        name: "forecast",
+        migration: include_str!("../../migrations/0007_forecast.sql"),
+        is_needed_by: |rule| rule.forecast,
     },
     Column {
         table: "tidegate_queues",

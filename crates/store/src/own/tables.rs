@@ -55,6 +55,7 @@ pub const CONSUMERS: Table = Table {
         ("weight", "weight", Real),
         ("guard", "guard", Text),
         ("active", "active", Text),
+        ("forecast", "forecast", Text),
     ],
 };
 

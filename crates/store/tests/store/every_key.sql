@@ -24,11 +24,11 @@ INSERT INTO tidegate_metrics (namespace, consumer, name, memory, container, memo
 INSERT INTO tidegate_consumers (
     namespace, name, min_pods, max_pods, workers, spare,
     scale_up_window, scale_up_cooldown, scale_up_step, scale_down_window, scale_down_cooldown, scale_down_step,
-    drain_timeout, drain_then, protect_after, on_unknown_replicas, on_unknown_after, priority, weight, guard
+    drain_timeout, drain_then, protect_after, on_unknown_replicas, on_unknown_after, priority, weight, guard, forecast
 ) VALUES (
     'search', 'indexer', 0, 20, '{celery: {source: default, nodes: ["index@{pod}", "bulk@{pod}"], container: indexer}}', 1,
     '5s', '10s', 10, '300', '90s', 5,
-    '6h', 'unfence', '30s', 3, '2m', 10, 2, '{timeout: 12h}'
+    '6h', 'unfence', '30s', 3, '2m', 10, 2, '{timeout: 12h}', 'true'
 );
 INSERT INTO tidegate_queues (namespace, consumer, name, pattern, threshold, share, exclude_patterns) VALUES
     ('search', 'indexer', 'index', NULL, 1, NULL, NULL),

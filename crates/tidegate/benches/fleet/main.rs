@@ -17,7 +17,7 @@ use comfy_table::{Table, presets};
 
 use self::edits::Edits;
 use self::rest::Rest;
-use self::stage::Stage;
+use self::stage::{RuleOptions, Stage};
 
 const MEBIBYTE: f64 = 1024.0 * 1024.0;
 
@@ -33,9 +33,8 @@ struct Args {
     /// For how many seconds to measure each rest
     #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..=600))]
     seconds: u64,
-    /// Keep the rules as ScalingRules, in place of a file
-    #[arg(long)]
-    in_cluster: bool,
+    #[command(flatten)]
+    rules: RuleOptions,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -60,10 +59,11 @@ impl Report {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let Args { consumers, unrelated, seconds, in_cluster, .. } = Args::parse();
+    let Args { consumers, unrelated, seconds, rules, .. } = Args::parse();
+    let RuleOptions { in_cluster, forecast } = rules;
     let period = Duration::from_secs(seconds);
     eprintln!("Setting up {consumers} consumers");
-    let stage = Stage::set_up(consumers, in_cluster).await;
+    let stage = Stage::set_up(consumers, rules).await;
     eprintln!("Measuring the broker by itself, then Tidegate at rest");
     let idle_broker = rest::broker_alone(&stage, period).await;
     let controller = stage.start_tidegate().await;
@@ -82,7 +82,8 @@ async fn main() -> ExitCode {
     eprintln!("Freezing and restarting the broker");
     let [from_a_hang, from_a_restart] = stage.recoveries(&controller).await;
 
-    let [memory, cpu, reaction] = if consumers <= 1_000 { [50.0, 5.0, 1.5] } else { [300.0, 25.0, 10.0] };
+    let small_memory = if forecast { 64.0 } else { 50.0 };
+    let [memory, cpu, reaction] = if consumers <= 1_000 { [small_memory, 5.0, 1.5] } else { [300.0, 25.0, 10.0] };
     let both = |figure: &dyn Fn(&Rest) -> f64| [figure(&alone), figure(&crowded)];
     let mut report = Report { table: Table::new(), all_met: true };
     let header =

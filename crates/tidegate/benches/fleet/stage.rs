@@ -15,13 +15,23 @@ use tidegate_lab::{
 pub const MAX_PODS: i32 = 20;
 const CREATES_AT_ONCE: usize = 32;
 
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct RuleOptions {
+    /// Keep the rules as ScalingRules, in place of a file
+    #[arg(long)]
+    pub in_cluster: bool,
+    /// Give every rule `forecast: true`
+    #[arg(long)]
+    pub forecast: bool,
+}
+
 pub struct Stage {
     pub consumers: u32,
     pub rabbit: RabbitMq,
     pub vhost: Vhost,
     pub namespace: Namespace,
     pub tidegate: Tidegate,
-    in_cluster: bool,
+    rules: RuleOptions,
     _cluster: Cluster,
 }
 
@@ -31,16 +41,16 @@ pub fn name(number: u32) -> String {
 }
 
 impl Stage {
-    pub async fn set_up(consumers: u32, in_cluster: bool) -> Self {
+    pub async fn set_up(consumers: u32, rules: RuleOptions) -> Self {
         let options = ClusterOptions { api_only: true, ..ClusterOptions::default() };
         let (cluster, rabbit) = tokio::join!(Cluster::start_with(options), RabbitMq::start());
         let (namespace, vhost) = (cluster.namespace().await, rabbit.vhost().await);
         let binary = std::env::var_os("TIDEGATE_LAB_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tidegate").into());
         let bare = Tidegate::new(binary).namespace(&namespace);
-        let store = if in_cluster { "--rules-in-cluster" } else { "--rules=rules.yaml" };
+        let store = if rules.in_cluster { "--rules-in-cluster" } else { "--rules=rules.yaml" };
         let tidegate = bare.clone().args([store, "--source", &vhost.url(), "--leader-elect"]);
-        let stage = Self { consumers, rabbit, vhost, namespace, tidegate, in_cluster, _cluster: cluster };
-        if in_cluster {
+        let stage = Self { consumers, rabbit, vhost, namespace, tidegate, rules, _cluster: cluster };
+        if rules.in_cluster {
             let definitions = bare.write("crds.yaml", bare.output(&["crd"]).await.success());
             stage.namespace.kubectl(&["apply", "--server-side", "-f", &definitions.to_string_lossy()]).await;
             stream::iter(0..consumers).for_each_concurrent(CREATES_AT_ONCE, |number| stage.apply_rule(number, 1)).await;
@@ -53,11 +63,14 @@ impl Stage {
 
     /// Gives a consumer a `min` of 2. Call it for 0, then 1, and so on.
     pub async fn raise_min(&self, number: u32) {
-        if self.in_cluster { self.apply_rule(number, 2).await } else { self.write_rules(number + 1) }
+        if self.rules.in_cluster { self.apply_rule(number, 2).await } else { self.write_rules(number + 1) }
     }
 
     async fn apply_rule(&self, number: u32, min: u32) {
-        let spec = json!({"min": min, "max": MAX_PODS, "queues": [{"name": name(number), "threshold": 1}]});
+        let mut spec = json!({"min": min, "max": MAX_PODS, "queues": [{"name": name(number), "threshold": 1}]});
+        if self.rules.forecast {
+            spec["forecast"] = true.into();
+        }
         let (version, metadata) = ("tidegate.dev/v1alpha1", json!({"name": name(number)}));
         self.namespace
             .apply(json!({"apiVersion": version, "kind": "ScalingRule", "metadata": metadata, "spec": spec}))
@@ -66,9 +79,10 @@ impl Stage {
 
     /// The first `raised` consumers have a `min` of 2.
     fn write_rules(&self, raised: u32) {
+        let more = if self.rules.forecast { ", forecast: true" } else { "" };
         let rule = |number| {
             let (name, min) = (name(number), if number < raised { 2 } else { 1 });
-            format!("- {{name: {name}, min: {min}, max: {MAX_PODS}, queues: [{{name: {name}, threshold: 1}}]}}\n")
+            format!("- {{name: {name}, min: {min}, max: {MAX_PODS}, queues: [{{name: {name}, threshold: 1}}]{more}}}\n")
         };
         self.tidegate.write("rules.yaml", format!("consumers:\n{}", (0..self.consumers).map(rule).collect::<String>()));
     }
@@ -94,7 +108,7 @@ impl Stage {
         // It is ready a moment before it leads, and answers 503 in between.
         controller.process().wait_for_log("leading").await;
         self.until_known(&controller, true).await;
-        if self.in_cluster {
+        if self.rules.in_cluster {
             self.until_all_are_reported_on().await;
         }
         controller

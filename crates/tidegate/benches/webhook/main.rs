@@ -22,7 +22,7 @@ use tidegate_lab::Controller;
 
 use self::rest::Rest;
 use self::reviews::{Caller, timed};
-use self::stage::Stage;
+use self::stage::{RuleOptions, Stage};
 
 const MEBIBYTE: f64 = 1024.0 * 1024.0;
 /// The kubelet's default limit.
@@ -48,7 +48,7 @@ async fn main() -> ExitCode {
     let Args { consumers, seconds, .. } = Args::parse();
     let period = Duration::from_secs(seconds);
     eprintln!("Setting up {consumers} consumers");
-    let stage = Stage::set_up(consumers, false).await;
+    let stage = Stage::set_up(consumers, RuleOptions::default()).await;
     stage.add_workloads("unguarded", 1).await;
     guarded::run_pods(&stage).await;
 

@@ -46,6 +46,9 @@ fn print(detail: &ConsumerDetail) -> io::Result<()> {
         let timeout = Duration::try_from_secs_f64(guard.timeout_seconds).unwrap_or_default();
         terminal::print(&format!("Guard {}, timeout {}", guard.state, Brief(timeout)))?;
     }
+    if let Some(forecast) = &detail.forecast {
+        terminal::print(&format!("Forecast: {}", forecast.text))?;
+    }
     if detail.stale {
         terminal::print(&format!("! Tidegate is starting or has stalled; its last pass was at {:.0}", detail.time))?;
     }

@@ -1,21 +1,30 @@
 use std::cmp::Reverse;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use tidegate_web::model::{Change, RuleChange};
 
 use crate::args::consumer::ConsumerName;
 use crate::args::output::{Output, OutputArgs};
 use crate::args::server::ServerArgs;
+use crate::args::values;
 use crate::terminal;
 
+const DEFAULT_LIMIT: u32 = 50;
+
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  tidegate history\n  tidegate history mailer --limit 200")]
+#[command(
+    after_help = "Examples:\n  tidegate history\n  tidegate history mailer --limit 200\n  tidegate history --since 2h"
+)]
 pub struct Args {
     /// Only this consumer, as NAME or NAMESPACE/NAME
     name: Option<ConsumerName>,
-    /// Show at most this many changes, newest first
-    #[arg(long, env = "TIDEGATE_LIMIT", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
-    limit: u32,
+    /// Only the changes of this much time, such as 2h or 7d
+    #[arg(long, env = "TIDEGATE_SINCE", value_name = "DURATION", value_parser = values::span)]
+    since: Option<Duration>,
+    /// Show at most this many changes, newest first [default: 50, or all with --since]
+    #[arg(long, env = "TIDEGATE_LIMIT", value_parser = clap::value_parser!(u32).range(1..))]
+    limit: Option<u32>,
     #[command(flatten)]
     server: ServerArgs,
     #[command(flatten)]
@@ -28,8 +37,10 @@ impl Args {
             Some((namespace, name)) => (namespace, Some(name)),
             None => (self.server.namespace.as_deref(), None),
         };
-        let limit = self.limit.to_string();
-        let filter = [("namespace", namespace), ("name", name), ("limit", Some(&limit))];
+        let most = self.limit.unwrap_or(if self.since.is_some() { u32::MAX } else { DEFAULT_LIMIT });
+        let (limit, seconds) = (most.to_string(), self.since.map(|since| since.as_secs().to_string()));
+        let filter =
+            [("namespace", namespace), ("name", name), ("limit", Some(&limit)), ("seconds", seconds.as_deref())];
         let history = self.server.ask(async |api| api.history(&filter).await).await?;
         // A deleted consumer may have a history, but a misspelt one must not pass for a quiet one.
         let is_empty = history.changes.is_empty() && history.rule_changes.is_empty();
@@ -38,13 +49,14 @@ impl Args {
         }
         match self.output.output {
             Output::Json => terminal::print_json(&history)?,
+            Output::Text if is_empty && self.since.is_some() => terminal::remark("Nothing was scaled in that time."),
             Output::Text if is_empty => terminal::remark("Nothing has been scaled yet."),
             Output::Text => {
                 let of_rules = history.rule_changes.into_iter().map(|change| (change.time, rule_row(change)));
                 let mut rows: Vec<_> =
                     history.changes.into_iter().map(|it| (it.time, row(it))).chain(of_rules).collect();
                 rows.sort_by_key(|(time, _)| Reverse(*time));
-                let rows = rows.into_iter().take(self.limit as usize).map(|(_, row)| row);
+                let rows = rows.into_iter().take(most as usize).map(|(_, row)| row);
                 terminal::print_table(&["TIME", "NAMESPACE", "NAME", "PODS", "WHY"], rows)?;
             }
         }

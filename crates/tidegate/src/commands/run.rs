@@ -101,7 +101,7 @@ impl Args {
         let election = elects.then(|| setup.cluster.elect(self.election.candidate(address)));
         if let Some(webhook) = webhook {
             let scope = Scope {
-                installation,
+                installation: installation.clone(),
                 namespaces: setup.context.namespaces.clone(),
                 leadership: election.clone().unwrap_or_else(Leadership::sole),
                 dry_run: self.dry_run,
@@ -111,7 +111,8 @@ impl Args {
         let serves_guard = setup.settings.serves_guard;
         let ports = ports::connect(&setup, election, &shared);
         let options = Options { settings: setup.settings, namespaces: setup.context.namespaces };
-        Controller::new(options, ports, shared.clone()).run(stop).await?;
+        let archive = Arc::new(ports::ConfigMaps::new(setup.cluster, &installation));
+        Controller::new(options, ports, shared.clone()).with_archive(archive).run(stop).await?;
         if serves_guard {
             guard::linger(&shared).await;
         }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tidegate_core::RuleSet;
 use tidegate_core::rule::Context;
 use tidegate_formats::{print, scalar};
-use tidegate_sim::{Comparison, Figures, Outcome, Policy, Report, Request, Scenario, ScenarioError, Trace};
+use tidegate_sim::{Comparison, Figures, Fortnight, Outcome, Policy, Report, Request, Scenario, ScenarioError, Trace};
 
 use self::conditions::ConditionArgs;
 use self::progress::Progress;
@@ -21,7 +21,7 @@ use crate::args::output::{Output, OutputArgs};
 use crate::args::values;
 use crate::{rule_report, terminal};
 
-const EXAMPLE_DAY: &str = "example:day";
+const EXAMPLE: &str = "example:";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -32,7 +32,8 @@ pub struct Args {
     /// The rules to try: a YAML, JSON or CSV file
     #[arg(long, env = "TIDEGATE_RULES", value_name = "FILE", value_parser = values::file())]
     rules: PathBuf,
-    /// A CSV file with the columns arrival, duration and queue; - for standard input; or example:day
+    /// A CSV file with the columns arrival, duration and queue; - for standard input; or example:day, example:beat,
+    /// example:office, example:stops or example:unannounced
     #[arg(long, env = "TIDEGATE_TRACE", value_name = "FILE", value_parser = values::file())]
     trace: PathBuf,
     /// Leave out the trace's queues that no rule names, such as other teams' on the same broker
@@ -49,7 +50,7 @@ pub struct Args {
     #[arg(long, env = "TIDEGATE_GOAL", value_name = "DURATION", value_parser = scalar::duration)]
     goal: Option<Duration>,
     /// What one pod costs an hour, in any currency
-    #[arg(long, env = "TIDEGATE_POD_HOUR_PRICE", value_name = "PRICE", value_parser = price)]
+    #[arg(long, env = "TIDEGATE_POD_HOUR_PRICE", value_name = "PRICE", value_parser = values::price)]
     pod_hour_price: Option<f64>,
     /// Also write a page that plots the backlog, pods and waits of each policy
     #[arg(long, env = "TIDEGATE_HTML", value_name = "FILE")]
@@ -98,19 +99,23 @@ impl Args {
             fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))
         });
         match self.output.output {
-            Output::Json => terminal::print_json(&self.json(&scenario, &comparison))?,
+            Output::Json => terminal::print_json(&self.json(&scenario, &comparison, &report))?,
             Output::Text => print_text(report, &comparison)?,
         }
-        written.transpose().map(|_| ExitCode::SUCCESS)
+        written.transpose()?;
+        if !comparison.untunable.is_empty() {
+            bail!(
+                "no setting meets the goal of {}; try a longer goal, a higher `min` or `max`, a faster start-up, or \
+                 `forecast: true` if the bursts recur",
+                comparison.untunable.join(", ")
+            );
+        }
+        Ok(ExitCode::SUCCESS)
     }
 
     fn read_trace(&self, rules: &RuleSet) -> anyhow::Result<Trace> {
         Ok(match self.trace.to_str() {
-            Some(EXAMPLE_DAY) => {
-                let queues = tidegate_sim::queues_of(rules);
-                Trace::example_day(&queues.iter().map(String::as_str).collect::<Vec<_>>())
-            }
-            Some(other) if other.starts_with("example:") => bail!("there is no such example; use {EXAMPLE_DAY}"),
+            Some(name) if name.starts_with(EXAMPLE) => example(&name[EXAMPLE.len()..], rules)?,
             Some("-") => Trace::read(io::stdin().lock())?,
             _ => Trace::read(File::open(&self.trace)?)?,
         })
@@ -129,7 +134,7 @@ impl Args {
         }
     }
 
-    fn json(&self, scenario: &Scenario, comparison: &Comparison) -> Value {
+    fn json(&self, scenario: &Scenario, comparison: &Comparison, report: &Report) -> Value {
         let policy = |outcome: &Outcome| {
             let consumers = outcome.replay.consumers.iter().zip(&outcome.settings);
             let consumers: Value = consumers
@@ -140,6 +145,7 @@ impl Args {
             policy
         };
         json!({
+            "headline": report.headline,
             "policies": comparison.outcomes.iter().map(policy).collect::<Value>(),
             "tasks": scenario.trace().tasks(),
             "work_hours": rounded(scenario.trace().work_hours()),
@@ -157,8 +163,22 @@ impl Args {
         object["cost"] = self.pod_hour_price.map(|price| rounded(price * figures.pod_hours)).into();
         object["utilisation"] = rounded(figures.utilisation()).into();
         object["interrupted"] = figures.interrupted.into();
+        object["changes"] = figures.changes.into();
         object["never_started"] = figures.waits.never_started().into();
         object
+    }
+}
+
+fn example(name: &str, rules: &RuleSet) -> anyhow::Result<Trace> {
+    let queues = tidegate_sim::queues_of(rules);
+    let queues: Vec<_> = queues.iter().map(String::as_str).collect();
+    match Fortnight::ALL.into_iter().find(|shape| shape.name() == name) {
+        Some(shape) => Ok(shape.trace(1, &queues)),
+        None if name == "day" => Ok(Trace::example_day(&queues)),
+        None => {
+            let others = Fortnight::ALL.map(Fortnight::name).join(", ");
+            bail!("there is no such example; use example:day, or in its place one of {others}")
+        }
     }
 }
 
@@ -182,11 +202,4 @@ fn policy() -> impl TypedValueParser<Value = Policy> {
     PossibleValuesParser::new(Policy::ALL.map(Policy::name)).try_map(|name| {
         Policy::ALL.into_iter().find(|policy| policy.name().eq_ignore_ascii_case(&name)).ok_or("no such policy")
     })
-}
-
-fn price(text: &str) -> Result<f64, String> {
-    match scalar::number(text, scalar::DecimalMark::LikelyPoint) {
-        Ok(price) if price < 0.0 => Err("a price cannot be negative".into()),
-        other => other.map_err(|error| error.to_string()),
-    }
 }

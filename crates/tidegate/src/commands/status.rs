@@ -43,7 +43,7 @@ impl Report {
     fn print(&self) -> io::Result<()> {
         let status = &self.status;
         terminal::print(&headline(status))?;
-        for problem in &status.problems {
+        for problem in status.problems.iter().chain(&status.learned_state_problems) {
             terminal::print(&format!("! {}", problem.text))?;
         }
         let shows_guard = self.consumers.iter().any(|consumer| consumer.guard.is_some());

@@ -109,7 +109,9 @@ async fn on_the_real_node_it_installs_scales_and_lets_go() {
     eventually("both tasks to run", async || app.truth().running().len() == 2).await;
     eventually("the dry run to end", async || !kubectl(&["get", "pods", "-o", "json"]).await.contains("--dry-run"))
         .await;
-    inside(&["doctor"]).await;
+    assert!(!inside(&["doctor"]).await.contains("configmaps"));
+    let learned = ["get", "configmaps", "-l", "app.kubernetes.io/component=learned"];
+    eventually("its Role to let it save", async || kubectl(&learned).await.contains("tidegate-learned-")).await;
 
     // It is uninstalled in the middle of a drain.
     inside(&["pause", "mailer", "--replicas", "1"]).await;

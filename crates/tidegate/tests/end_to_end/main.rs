@@ -18,6 +18,7 @@ mod overrides;
 mod pod_metrics;
 mod record;
 mod release;
+mod report;
 mod reporting;
 mod rule_commands;
 mod scale_in;

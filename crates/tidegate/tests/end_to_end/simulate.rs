@@ -78,3 +78,11 @@ async fn the_queues_of_other_rules_can_be_left_out() {
     let mixed = with_trace("0,20,mail\n2,900,sms\n5,1,mail");
     assert_eq!(simulate(&mixed, &format!("{flags} --skip-other-queues")).await.success(), alone);
 }
+
+#[tokio::test]
+async fn tuning_fails_when_no_setting_meets_the_goal() {
+    let output =
+        simulate(&with_trace(&"0,2,mail\n".repeat(60)), "--trace trace.csv --tune --goal 3s --startup 10m").await;
+    assert_eq!(output.code, Some(1));
+    assert!(output.stderr.contains("no setting meets the goal of mailer"), "{}", output.stderr);
+}

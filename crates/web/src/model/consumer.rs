@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Guard, Leaving};
+use super::{Forecast, Guard, Leaving, Usage};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ConsumerList {
@@ -77,6 +77,10 @@ pub struct ConsumerDetail {
     pub pods: Vec<Pod>,
     /// Units of each budget that one pod takes.
     pub uses: BTreeMap<String, u32>,
+    /// Of the last 24 hours. Null until something has been recorded.
+    pub usage: Option<Usage>,
+    /// Null unless its rule has `forecast`.
+    pub forecast: Option<Forecast>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

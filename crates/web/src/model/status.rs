@@ -17,6 +17,9 @@ pub struct Status {
     pub totals: Totals,
     /// What is wrong with the rules or their store.
     pub problems: Vec<Problem>,
+    /// What keeps estimates, forecasts and reports from outliving this leader, and what was lost of them. Scaling goes on.
+    #[serde(default)]
+    pub learned_state_problems: Vec<Problem>,
     /// Up to 100 consumers whose rule was not taken.
     #[serde(default)]
     pub rejected: Vec<Rejection>,

@@ -115,7 +115,7 @@ async fn every_documented_path_answers_and_every_schema_is_defined() {
     let scene = Scene::usual().await;
     let document = scene.api("openapi.json").await;
     let paths = document["paths"].as_object().unwrap();
-    assert_eq!(paths.len(), 6);
+    assert_eq!(paths.len(), 7);
     for path in paths.keys() {
         assert_eq!(scene.get(&path.replace("{namespace}", "jobs").replace("{name}", "mailer")).await.0, 200, "{path}");
         assert!(include_str!("../../../../docs/api.md").contains(&format!("`{path}`")), "docs/api.md lacks {path}");

@@ -10,6 +10,7 @@ mod health;
 mod limits;
 mod monitoring;
 mod scene;
+mod usage;
 mod wall_clock;
 
 use std::path::PathBuf;

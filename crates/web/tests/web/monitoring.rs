@@ -19,7 +19,7 @@ fn metric_names(text: &str) -> BTreeSet<&str> {
 
 #[tokio::test]
 async fn alerts_and_grafana_name_only_metrics_that_exist_and_the_page_names_them_all() {
-    let scrape = Scene::with_leaving_pods().await.get("/metrics").await.1;
+    let scrape = Scene::with_everything().await.get("/metrics").await.1;
     let served: BTreeSet<_> = scrape.lines().filter(|line| !line.starts_with('#')).flat_map(metric_names).collect();
     for used in [ALERTS, GRAFANA].map(metric_names) {
         assert!(used.len() > 5 && used.is_subset(&served), "{:?} are not served", used.difference(&served));
@@ -27,12 +27,15 @@ async fn alerts_and_grafana_name_only_metrics_that_exist_and_the_page_names_them
     let mut listed = metric_names(PAGE);
     // The webhook adds these, and no scene here serves one.
     listed.retain(|name| !name.starts_with("tidegate_guard_"));
-    assert_eq!(listed, served);
+    let family = |name: &'_ str| {
+        ["_bucket", "_sum", "_count"].iter().fold(name, |name, end| name.trim_end_matches(end)).to_owned()
+    };
+    assert_eq!(listed.into_iter().map(family).collect::<BTreeSet<_>>(), served.into_iter().map(family).collect());
 }
 
 #[tokio::test]
 async fn a_real_prometheus_reads_the_metrics_and_answers_every_grafana_query() {
-    let mut scene = Scene::with_leaving_pods().await;
+    let mut scene = Scene::with_everything().await;
     let config = vec![Prometheus::job("tidegate", scene.address, "/metrics")];
     let prometheus = Prometheus::start_with(Options { config, ..Options::default() }).await;
     let mail = format!("tidegate_queue_ready{{queue={}}}", Value::from(MARKUP));

@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde_json::Value;
 use tidegate_core::action::{Change, Outcome};
 use tidegate_core::guard::{CheckOutcome, Retirement, RetirementCause};
-use tidegate_core::reading::{Abilities, Catalog, Depth, Probe, Reading, Sweep, Unknown};
-use tidegate_core::rule::{Budget, Guard, Port, QueueRule, Workers};
+use tidegate_core::reading::{Abilities, Catalog, Depth, Probe, QueueProbe, Reading, Sweep, Unknown};
+use tidegate_core::rule::{Budget, Guard, Port, QueueRule, QueueSelector, Workers};
 use tidegate_core::worker::{Report, Request, Subscription};
 use tidegate_core::workload::{Container, ContainerState, Pod, ReplicaSets, Stage, Workload, WorkloadId};
 use tidegate_core::{Action, ConsumerId, Fleet, Rule, RuleSet, Settings, Time};
@@ -104,7 +104,18 @@ impl Scene {
 
     /// The usual, and the guarded `video`. Its one new pod is still starting, and three detached ones are leaving.
     pub async fn with_leaving_pods() -> Self {
+        Self::usual().await.and_leaving_pods()
+    }
+
+    /// The same, after [`Self::add_hourly_bursts`]: something for every metric.
+    pub async fn with_everything() -> Self {
         let mut scene = Self::usual().await;
+        scene.add_hourly_bursts();
+        scene.and_leaving_pods()
+    }
+
+    fn and_leaving_pods(self) -> Self {
+        let mut scene = self;
         let others: Vec<_> = scene.shared.lock().fleet.consumers().map(|consumer| consumer.rule.clone()).collect();
         scene.replace_rules(others.into_iter().chain([guarded_rule()]).collect());
         scene.read("videos", Reading::Queue(Depth::new(1.0, 2.0)));
@@ -118,6 +129,30 @@ impl Scene {
         scene.set_workload("video", 1, pods);
         (0..10).for_each(|_| scene.pass());
         scene
+    }
+
+    /// Adds `batch`, and lives through four hours. In each, its two pods come 20 s after four tasks of 20 s, of which
+    /// the last two miss its goal of 30 s.
+    pub fn add_hourly_bursts(&mut self) {
+        let mut batch = Rule { wait: Some(Duration::from_secs(30)), forecast: true, ..rule("batch", "batches") };
+        batch.queues[0].threshold = None;
+        let others: Vec<_> = self.shared.lock().fleet.consumers().map(|consumer| consumer.rule.clone()).collect();
+        self.replace_rules(others.into_iter().chain([batch]).collect());
+        let selector = QueueSelector::Name("batches".into());
+        let probe = Probe::Queue(QueueProbe { selector, group: None, offset_reset: None, counters: true });
+        for hour in 0..4 {
+            for (ready, running, ended, pods, seconds) in
+                [(0, 0, 0, 0, 1), (4, 0, 0, 2, 20), (2, 2, 0, 2, 20), (0, 2, 2, 2, 20), (0, 0, 4, 0, 3_539)]
+            {
+                let depth =
+                    Depth { finished: Some(f64::from(4 * hour + ended)), ..Depth::new(ready.into(), running.into()) };
+                self.read_probe(probe.clone(), Reading::Queue(depth));
+                self.set_pods("batch", pods);
+                self.pass();
+                self.now = self.now + Duration::from_secs(seconds - 1);
+            }
+        }
+        self.pass();
     }
 
     pub fn change_pods(&self, consumer: &str, change: impl FnOnce(&mut [Pod])) {
@@ -170,8 +205,12 @@ impl Scene {
     }
 
     pub fn read(&self, queue: &str, reading: Reading) {
-        let readings = vec![(Probe::queue(queue), reading)];
-        let sweep = Sweep { source: "default".into(), fresh_for: Duration::from_secs(3_600), readings };
+        self.read_probe(Probe::queue(queue), reading);
+    }
+
+    fn read_probe(&self, probe: Probe, reading: Reading) {
+        let readings = vec![(probe, reading)];
+        let sweep = Sweep { source: "default".into(), fresh_for: Duration::from_hours(6), readings };
         self.shared.lock().fleet.record_sweep(sweep, self.now);
     }
 

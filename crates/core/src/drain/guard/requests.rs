@@ -88,7 +88,7 @@ fn is_kept_by_a_budget(pod: &TrackedPod, alarm: &mut Alarm) -> bool {
     pod.writing.postponed().is_some_and(|(_, since)| !alarm.waits_for(since + EVICTION_TRIED_FOR))
 }
 
-fn members<'a>(tracked: &'a Tracked, set: &'a ReplicaSet) -> impl Iterator<Item = (usize, &'a TrackedPod)> {
+pub fn members<'a>(tracked: &'a Tracked, set: &'a ReplicaSet) -> impl Iterator<Item = (usize, &'a TrackedPod)> {
     tracked.pods.iter().enumerate().filter(|(_, pod)| pod.is_live() && pod.pod.owner == set.uid)
 }
 

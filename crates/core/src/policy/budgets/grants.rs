@@ -14,7 +14,7 @@ pub fn grant(users: &mut [User], accounts: &mut [Account], firm: fn(&Claim) -> u
         user.stopped_by = None;
         user.take(user.granted, accounts);
     }
-    let rounds: [fn(&Claim) -> u32; 3] = [|claim| claim.floor, firm, |claim| claim.wanted];
+    let rounds: [fn(&Claim) -> u32; 4] = [|claim| claim.floor, firm, |claim| claim.real, |claim| claim.wanted];
     for asked in rounds {
         for equals in users.chunk_by_mut(|a, b| a.priority == b.priority) {
             if !grant_in_full(equals, accounts, asked) {

@@ -11,11 +11,11 @@ use crate::tidegate;
 pub enum Policy {
     /// Tidegate, with one task for each pod
     Threshold,
-    /// Tidegate with `wait: 15s`
+    /// Tidegate with `wait: 15s`, and its default window
     Wait,
     /// A HorizontalPodAutoscaler with its defaults
     Hpa,
-    /// A HorizontalPodAutoscaler with Tidegate's window, and no limit on a step up
+    /// A HorizontalPodAutoscaler with the same window as the threshold, and no limit on a step up
     HpaTuned,
 }
 
@@ -23,7 +23,7 @@ impl Policy {
     pub fn title(self, window: u32) -> String {
         match self {
             Self::Threshold => format!("Tidegate (threshold 1, {window} s window)"),
-            Self::Wait => format!("Tidegate (wait 15 s, {window} s window)"),
+            Self::Wait => "Tidegate (wait 15 s)".into(),
             Self::Hpa => "HPA (defaults)".into(),
             Self::HpaTuned => format!("HPA (tuned, {window} s window)"),
         }
@@ -58,12 +58,14 @@ impl Policy {
             "max": MAX_PODS,
             "workers": "celery",
             "queues": [{"name": NAME}],
-            "scale_down": {"window": format!("{window}s")},
             "mode": if self.is_hpa() { "observe" } else { "scale" },
         });
         match self {
             Self::Wait => rule["wait"] = "15s".into(),
-            _ => rule["queues"][0]["threshold"] = 1.into(),
+            _ => {
+                rule["queues"][0]["threshold"] = 1.into();
+                rule["scale_down"] = json!({"window": format!("{window}s")});
+            }
         }
         rule
     }

@@ -44,7 +44,7 @@ impl Cluster {
                 workload: Workload::default(),
                 intake: [Subscription::whole_pod()].into(),
                 reads_several_queues: intakes.len() > 1,
-                times_its_tasks: rule.wait.is_some() || rule.protect_after.is_some(),
+                times_its_tasks: rule.wait.is_some() || rule.forecast || rule.protect_after.is_some(),
             }
         });
         let deployments: Vec<_> = deployments.collect();

@@ -38,6 +38,9 @@ pub async fn visit(
     }
     let wanted: Vec<_> = fleet.workloads().map(|(id, needs_usage)| (id.clone(), needs_usage)).collect();
     let mut missing = cluster.missing_permissions(&wanted, lease).await?;
+    if let Some(lease) = lease {
+        missing.extend(cluster.missing_archive_permissions(&ports::config_map_name(lease, 0)).await?);
+    }
     let guarded = fleet.consumers().filter(|consumer| consumer.rule.guard.is_some());
     missing.extend(cluster.missing_guard_permissions(guarded.map(|consumer| consumer.workload)).await?);
     let has_final_fence = |workers: &Workers| workers.abilities().has_final_fence;
@@ -66,7 +69,8 @@ fn permissions(missing: Vec<Permission>) -> impl Iterator<Item = (Name, Issue)> 
         rules.entry((namespace, group, resource, purpose)).or_default().push(verb);
     }
     rules.into_iter().map(|((namespace, group, resource, purpose), verbs)| {
-        let scales_without = ["events", "horizontalpodautoscalers", "scaledobjects"].contains(&&*resource)
+        let scales_without = ["configmaps", "events", "horizontalpodautoscalers", "scaledobjects"]
+            .contains(&&*resource)
             || resource.ends_with("/status");
         let issue = Issue::new(
             if scales_without { Severity::Warning } else { Severity::Error },

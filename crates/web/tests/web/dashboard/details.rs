@@ -18,6 +18,27 @@ pub async fn all(browser: &mut Browser) {
     a_rejected_rule_counts_and_has_a_row(browser).await;
     the_deciding_reason_comes_first_in_local_time(browser).await;
     enter_waits_for_its_results_and_the_address_keeps_the_range(browser).await;
+    a_consumer_shows_its_waits_and_its_next_burst(browser).await;
+}
+
+async fn a_consumer_shows_its_waits_and_its_next_burst(browser: &mut Browser) {
+    let mut scene = Scene::usual().await;
+    scene.add_hourly_bursts();
+    browser.set_time_zone("Asia/Tokyo").await;
+    browser.open(&scene.url("/#/consumers/jobs/batch")).await;
+    browser.wait_for_text("[data-key=Forecast] b", "21:00:07").await;
+    let shown = browser.evaluate(&texts("aside li.line b")).await;
+    let expected = [
+        "21:00:07",
+        "about 4 tasks, for 4 pods",
+        "2 came, 0 did not",
+        "16",
+        "20 s",
+        "21 s, 41 s",
+        "50%",
+        "0.13 of 8 at peak",
+    ];
+    assert_eq!(shown, json!(expected));
 }
 
 fn waiting(messages: u32) -> Reading {

@@ -1,4 +1,4 @@
-//! How long the waiting tasks have waited. No broker says, but in a queue the first to come are the first to go.
+//! The deadlines of the tasks that have no slot yet. No broker says their ages, but the first to come are the first to go.
 //!
 //! Tasks that arrived at about the same time form a batch, which remembers how many tasks must start before it is
 //! through. That keeps a promise to old tasks even when the estimates that it was made on turn out wrong.
@@ -7,7 +7,6 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::Time;
-use crate::time::Alarm;
 
 const BATCHES_PER_GOAL: u32 = 8;
 const SHORTEST_BATCH: Duration = Duration::from_millis(250);
@@ -19,7 +18,6 @@ pub struct Backlog {
     /// Running totals. The tasks that have started are those that ended and those that run.
     ended: f64,
     started: f64,
-    look_again: Time,
 }
 
 #[derive(Debug)]
@@ -57,28 +55,22 @@ impl Backlog {
         while self.batches.get(1).is_some_and(|second| second.grew + goal <= now) {
             self.batches.pop_front();
         }
-        let length = (goal / BATCHES_PER_GOAL).max(SHORTEST_BATCH);
+        let length = batch_length(goal);
         match self.batches.back_mut() {
             Some(last) if last.through_at >= arrived => {}
             Some(last) if now < last.began + length => (last.through_at, last.grew) = (arrived, now),
             _ => self.batches.push_back(Batch { began: now, grew: now, through_at: arrived }),
         }
-        self.look_again = now + length;
         started
     }
 
-    /// For each batch, how many tasks must start and within how many seconds.
-    ///
-    /// A new pod cannot help a task that is due before it is ready, and is a waste if it must do all its good in its
-    /// first instant. So every batch is given a start-up time, and half of what the goal leaves beside one.
-    pub fn deadlines(&self, allowed: f64, startup: f64, alarm: &mut Alarm) -> impl Iterator<Item = (f64, f64)> {
-        let least = startup + if allowed >= startup { (allowed - startup) / 2.0 } else { allowed };
-        let now = alarm.now;
-        if self.batches.back().is_some_and(|last| allowed - now.since(last.grew).as_secs_f64() > least) {
-            alarm.wake_at(self.look_again);
-        }
-        self.batches.iter().map(move |batch| {
-            (batch.through_at - self.started, (allowed - now.since(batch.grew).as_secs_f64()).max(least))
-        })
+    /// For each batch, oldest first: how many tasks must start before it is through, and the seconds that it has waited.
+    pub fn batches(&self, now: Time) -> impl Iterator<Item = (f64, f64)> {
+        self.batches.iter().map(move |batch| (batch.through_at - self.started, now.since(batch.grew).as_secs_f64()))
     }
+}
+
+/// How closely the ages of waiting tasks are followed.
+pub fn batch_length(goal: Duration) -> Duration {
+    (goal / BATCHES_PER_GOAL).max(SHORTEST_BATCH)
 }

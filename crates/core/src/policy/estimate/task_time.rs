@@ -6,6 +6,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Time;
 use crate::policy::work::Tally;
 use crate::worker::Report;
@@ -21,7 +23,7 @@ const SHORTEST_TASK_SECONDS: f64 = 0.001;
 const SAMPLE_LENGTH: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Estimate {
+pub struct TaskEstimate {
     pub mean: f64,
     /// The mean with every task cut off at twice the goal. Within one goal from an age of up to another, a task that is
     /// longer still makes no difference, so a few very long ones do not make all tasks look slow.
@@ -29,14 +31,18 @@ pub struct Estimate {
     pub sample_size: f64,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-struct Sample {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
     busy_seconds: f64,
     bounded_seconds: f64,
     ended: f64,
 }
 
 impl Sample {
+    pub fn figures(self) -> [f64; 3] {
+        [self.busy_seconds, self.bounded_seconds, self.ended]
+    }
+
     /// This one at a weight, and another.
     fn joined(self, weight: f64, other: Self) -> Self {
         Self {
@@ -63,10 +69,18 @@ pub struct TaskTime {
 }
 
 impl TaskTime {
-    pub fn estimate(&self) -> Option<Estimate> {
+    pub fn learned(&self) -> Sample {
+        self.remembered
+    }
+
+    pub fn restore(&mut self, learned: Sample) {
+        self.remembered = learned.joined(1.0, self.remembered);
+    }
+
+    pub fn estimate(&self) -> Option<TaskEstimate> {
         let Sample { busy_seconds, bounded_seconds, ended } = self.remembered;
         let mean = |seconds: f64| (seconds / ended).max(SHORTEST_TASK_SECONDS);
-        (ended >= 1.0).then(|| Estimate {
+        (ended >= 1.0).then(|| TaskEstimate {
             mean: mean(busy_seconds),
             bounded: mean(bounded_seconds),
             sample_size: ended,

@@ -1,75 +1,14 @@
-//! Resolves the names in rules to positions, once for each change, so that a pass looks nothing up by name.
+//! Resolves the names in rules to positions, once for each change.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use super::gauges::Gauges;
 use crate::Name;
-use crate::policy::{Consumer, activity};
+use crate::gauges::Gauges;
+use crate::links::{AtWorkers, Listing, Queue};
+use crate::policy::Consumer;
 use crate::reading::{Catalog, Probe, QueueProbe};
 use crate::rule::{Count, Measure, Query, QueueRule, QueueSelector, Rule};
-
-/// One real queue, however many rules and patterns name it. With tenants, each has its own.
-#[derive(Debug)]
-pub struct Queue {
-    pub name: Name,
-    pub group: Option<Name>,
-    pub gauge: usize,
-    /// Its place among the gauge's matches, if a pattern found it.
-    pub position: Option<usize>,
-    /// In the order of the consumers.
-    pub listings: Vec<Listing>,
-    /// Every rule that lists it says `count: ready`.
-    pub counts_ready_only: bool,
-    pub at_workers: AtWorkers,
-}
-
-impl Queue {
-    pub fn is_shared(&self) -> bool {
-        self.listings.len() > 1
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Listing {
-    pub consumer: usize,
-    /// The entry of the rule's `queues` that applies.
-    pub entry: usize,
-}
-
-/// What workers said of a queue's messages. Counted anew in each pass.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct AtWorkers {
-    pub load: f64,
-    pub deferred: f64,
-    /// The tasks of detached pods. They end where they are, and need no other pod.
-    pub detached: f64,
-    /// Waiting messages that are the deferred tasks of a removed pod.
-    pub returning: f64,
-    /// Some pod that consumes it was not heard.
-    pub partial: bool,
-}
-
-/// Where one consumer's inputs are.
-#[derive(Debug, Default)]
-pub struct Links {
-    /// The gauge of each entry of `queues`, of each metric that has one, and of each brake.
-    pub queue_gauges: Vec<usize>,
-    pub metric_gauges: Vec<Option<usize>>,
-    pub brake_gauges: Vec<usize>,
-    /// Each real queue once, with the entry that applies to it.
-    pub queues: Vec<(usize, usize)>,
-    /// The same queues in the order of their names. Empty if there is only one, which has all the tasks.
-    by_name: Vec<usize>,
-}
-
-impl Links {
-    /// The queue that a worker means. A pattern can match thousands, and every pod names some in every pass.
-    pub fn queue_named(&self, name: &Name, queues: &[Queue]) -> Option<usize> {
-        let first = self.by_name.partition_point(|&queue| queues[queue].name < *name);
-        self.by_name.get(first).copied().filter(|&queue| queues[queue].name == *name)
-    }
-}
 
 /// Makes a gauge for everything that the rules measure.
 pub fn gauge(consumers: &mut [Consumer], sources: &Catalog, previous: Gauges) -> Gauges {
@@ -107,11 +46,12 @@ fn probe(rule: &Rule, queue: &QueueRule, sources: &Catalog) -> Probe {
     Probe::Queue(QueueProbe { selector, group, offset_reset: queue.offset_reset, counters })
 }
 
-/// Counters for all that a pattern could match would slow its source down, so only `wait` gets those.
+/// Counters for all that a pattern could match would slow its source down, so only rules that plan by them get those.
 fn wants_counters(rule: &Rule, queue: &QueueRule, sources: &Catalog) -> bool {
-    let is_named = matches!(queue.selector, QueueSelector::Name(_));
     let source = sources.0.get(&sources.resolve(queue.source.as_ref()));
-    rule.wait.is_some() || (is_named && source.is_some_and(|source| activity::needs_counters(rule, source)))
+    let source_has_them = source.is_some_and(|source| source.wait && source.workers_missing_for_wait(None).is_none());
+    let is_worth_it = rule.forecast || matches!(queue.selector, QueueSelector::Name(_));
+    rule.wait.is_some() || (source_has_them && is_worth_it && !rule.has_counting_workers())
 }
 
 /// Lists the real queues. Names come before patterns, so a queue that a rule matches twice takes the entry that names it.

@@ -21,6 +21,14 @@ pub struct Slots {
 }
 
 impl Slots {
+    pub fn learned(&self) -> Option<f64> {
+        self.held_per_pod
+    }
+
+    pub fn restore(&mut self, held_per_pod: Option<f64>) {
+        self.held_per_pod = self.held_per_pod.or(held_per_pod);
+    }
+
     pub fn observe(&mut self, pods: u32, tally: &Tally, now: Time) -> f64 {
         let (then, pods_then) = std::mem::replace(&mut self.previous, (now, pods));
         if pods > pods_then {
