@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../docs/rules.schema.json
+# yaml-language-server: $schema=../deploy/chart/files/rules.schema.json
 # Thirty task types, each with its own queue, on ten Celery workers.
 # With 3, 15 and 500 tasks in its queues, `reports` runs 10, 15 and 20 pods.
 consumers:

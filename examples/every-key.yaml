@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../docs/rules.schema.json
+# yaml-language-server: $schema=../deploy/chart/files/rules.schema.json
 # Every key of a rule, in use. docs/rules.md says what each one does.
 version: 1
 consumers:

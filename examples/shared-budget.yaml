@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../docs/rules.schema.json
+# yaml-language-server: $schema=../deploy/chart/files/rules.schema.json
 # At most 12 pods write to Elasticsearch. The backfill has whatever the indexer leaves, and gives it back as its tasks end.
 consumers:
   - name: indexer

@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../docs/rules.schema.json
+# yaml-language-server: $schema=../deploy/chart/files/rules.schema.json
 # Three consumers with a queue each. Depths of 250, 10 and 5,000 give 3, 2 and 10 pods.
 consumers:
   - name: consumer-x-1
