@@ -12,7 +12,8 @@ use crate::{Database, THREE_CONSUMERS, apply, clean, context, load, next, rules}
 const EVERY_KEY: &str = include_str!("../../../../examples/every-key.yaml");
 const HOLD_THE_TABLE: &str = "BEGIN; SELECT * FROM tidegate_consumers";
 const ADD_THE_COLUMNS: &str = "ALTER TABLE tidegate_consumers ADD COLUMN guard TEXT; \
-    ALTER TABLE tidegate_consumers ADD COLUMN active TEXT; ALTER TABLE tidegate_queues ADD COLUMN kind TEXT; \
+    ALTER TABLE tidegate_consumers ADD COLUMN active TEXT; ALTER TABLE tidegate_consumers ADD COLUMN forecast TEXT; \
+    ALTER TABLE tidegate_queues ADD COLUMN kind TEXT; \
     ALTER TABLE tidegate_queues ADD COLUMN exclude_patterns TEXT; ALTER TABLE tidegate_metrics ADD COLUMN cpu TEXT";
 
 on_every_database!(
@@ -26,6 +27,7 @@ async fn fill(database: &Database) -> RuleSet {
     database.execute(include_str!("every_key.sql")).await;
     let released = "ALTER TABLE tidegate_consumers DROP COLUMN guard;
                     ALTER TABLE tidegate_consumers DROP COLUMN active;
+                    ALTER TABLE tidegate_consumers DROP COLUMN forecast;
                     ALTER TABLE tidegate_queues DROP COLUMN kind;
                     ALTER TABLE tidegate_queues DROP COLUMN exclude_patterns;
                     DELETE FROM tidegate_metrics WHERE cpu IS NOT NULL;
@@ -44,6 +46,7 @@ async fn fill(database: &Database) -> RuleSet {
     (enricher.active, enricher.queues[0].kind) = (None, MetricKind::Total);
     enricher.metrics.pop();
     stored.consumers[2].queues[1].exclude.clear();
+    stored.consumers[2].forecast = false;
     stored
 }
 
