@@ -93,10 +93,17 @@ impl fmt::Display for Brief {
 }
 
 /// One instant on both clocks: ours, which never jumps, and the wall clock, which outlives the process.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Moment {
     pub now: Time,
     pub wall: Time,
+}
+
+impl Moment {
+    /// A later instant, if the wall clock has not jumped in between.
+    pub fn until(self, now: Time) -> Self {
+        Self { now, wall: self.wall + now.since(self.now) }
+    }
 }
 
 /// The time of a pass, and the earliest later time at which its outcome could change by itself.

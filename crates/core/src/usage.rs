@@ -30,8 +30,8 @@ pub(crate) struct Usage {
     /// On the wall clock: the pods that the last leader saved, and those that this one first saw.
     saved_pods: Option<(Time, u32)>,
     first_pods: Option<(Time, u32)>,
-    /// On the wall clock. Tasks are booked to this time.
-    present: Time,
+    /// Tasks are booked to this time.
+    present: Moment,
     has_changed: bool,
 }
 
@@ -45,7 +45,12 @@ struct Tasks {
 
 impl Usage {
     pub fn advance(&mut self, moment: Moment) {
-        self.present = moment.wall;
+        self.present = moment;
+    }
+
+    /// Between passes.
+    pub fn advance_to(&mut self, now: Time) {
+        self.present = self.present.until(now);
     }
 
     pub fn record_pods(&mut self, pods: u32, moment: Moment) {
@@ -71,7 +76,7 @@ impl Usage {
         let late = if goal.is_some_and(|goal| wait > goal) { tasks } else { 0 };
         all.totals.waits.add(wait.as_secs_f64(), tasks);
         all.totals.late = all.totals.late.saturating_add(late);
-        let period = period::at(&mut self.periods, self.present, self.present);
+        let period = period::at(&mut self.periods, self.present.wall, self.present.wall);
         period.waits.add(wait.as_secs_f64(), tasks);
         period.with_goal = period.with_goal.saturating_add(if goal.is_some() { tasks } else { 0 });
         period.late = period.late.saturating_add(late);
@@ -85,7 +90,7 @@ impl Usage {
         let all = self.tasks.get_or_insert_default();
         let tasks = whole(&mut all.part_ended, tasks);
         all.totals.task_times.add(seconds_each, tasks);
-        let period = period::at(&mut self.periods, self.present, self.present);
+        let period = period::at(&mut self.periods, self.present.wall, self.present.wall);
         period.tasks = period.tasks.saturating_add(tasks);
         period.task_seconds += seconds_each * tasks as f64;
         self.has_changed = true;
@@ -136,7 +141,7 @@ impl Usage {
         if let Some((saved_at, saved)) = self.saved_pods.take()
             && (saved == seen || seen_at.since(saved_at) < SHORT_GAP)
         {
-            period::charge(&mut self.periods, saved, saved_at..seen_at, self.present);
+            period::charge(&mut self.periods, saved, saved_at..seen_at, self.present.wall);
         }
     }
 }

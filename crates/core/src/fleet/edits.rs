@@ -67,6 +67,7 @@ impl Fleet {
         let gone: Vec<_> = self.consumers.extract_if(.., is_gone).collect();
         let deletions = gone.iter().map(|old| RuleEdit { id: old.id.clone(), before: Some(old.rule.clone().into()) });
         edited.edits.extend(deletions);
+        self.shelf.forget_old(self.moment());
         for consumer in &gone {
             self.shelf.put(consumer.id.clone(), consumer.learner.learned(self.moment()));
         }

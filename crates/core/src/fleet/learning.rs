@@ -23,6 +23,10 @@ impl Shelf {
     pub fn take(&mut self, id: &ConsumerId) -> Option<Learned> {
         self.0.remove(id)
     }
+
+    pub fn forget_old(&mut self, moment: Moment) {
+        self.0.retain(|_, learned| moment.wall.since(learned.saved_at) < SHELVED_FOR);
+    }
 }
 
 impl Fleet {
@@ -41,7 +45,7 @@ impl Fleet {
     /// What these consumers have learned, as of the last pass. It forgets those that have long had no rule.
     pub fn learned(&mut self, of: impl Fn(&ConsumerId) -> bool) -> Vec<(ConsumerId, Learned)> {
         let moment = self.moment();
-        self.shelf.0.retain(|_, learned| moment.wall.since(learned.saved_at) < SHELVED_FOR);
+        self.shelf.forget_old(moment);
         let shelved = self.shelf.0.iter().filter(|(id, _)| of(id)).map(|(id, learned)| (id.clone(), learned.clone()));
         let present = self.consumers.iter().filter(|consumer| of(&consumer.id));
         present.map(|consumer| (consumer.id.clone(), consumer.learner.learned(moment))).chain(shelved).collect()

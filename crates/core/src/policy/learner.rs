@@ -39,6 +39,7 @@ impl Learner {
         if before.started != report.started || before.load() > 0 || report.load() > 0 {
             self.at_rest = None;
         }
+        self.usage.advance_to(now);
         self.estimator.hear(rule, before, report, apart, &mut self.usage);
     }
 

@@ -93,3 +93,11 @@ fn a_consumer_at_rest_has_nothing_to_save_and_loses_no_pod_hour_in_a_crash() {
         assert_eq!(Period::sum(periods(&story)).map_or(0.0, |sum| sum.pod_seconds / 3_600.0), hours);
     }
 }
+
+#[test]
+fn tasks_too_short_for_any_queue_are_booked_to_the_hour_in_which_they_ran() {
+    let mut story = Story::new([celery("mail", 1, 1)]);
+    story.resize("mail", 1).app("mail").worker("mail-0").report.started = Some(0);
+    later(story.wait(20), DAY / 2).app("mail").worker("mail-0").report.started = Some(7);
+    assert_eq!(periods(story.wait(20)).last().unwrap().tasks, 7);
+}

@@ -36,6 +36,8 @@ pub struct Reporter {
     cluster: Cluster,
     leadership: Leadership,
     paces: HashMap<ObjectId, Pace>,
+    /// Found due, and not yet written. Thousands can wait for minutes, so they are not looked at again until their turn.
+    waiting: HashMap<ObjectId, Due>,
     last_failure: Option<Instant>,
 }
 
@@ -46,6 +48,7 @@ struct Pace {
     trouble: Trouble,
 }
 
+#[derive(Clone)]
 struct Due {
     change: Change,
     written_at: Instant,
@@ -75,7 +78,8 @@ impl Finding {
 impl Reporter {
     pub fn new(objects: Objects, shared: Arc<Shared>, cluster: Cluster, leadership: Leadership) -> Self {
         let own_namespace = cluster.namespace().clone();
-        Self { objects, own_namespace, shared, cluster, leadership, paces: HashMap::new(), last_failure: None }
+        let (paces, waiting) = Default::default();
+        Self { objects, own_namespace, shared, cluster, leadership, paces, waiting, last_failure: None }
     }
 
     pub async fn run(mut self) {
@@ -83,13 +87,16 @@ impl Reporter {
         loop {
             sleep(ROUND).await;
             if !self.leadership.is_leader() {
-                (term, self.paces) = (None, HashMap::new());
+                (term, self.paces, self.waiting) = Default::default();
                 self.objects.take_changed();
                 continue;
             }
             let suspects = term.get_or_insert_with(|| Suspects::all(&self.objects, self.own_namespace.clone()));
             suspects.add_changed(&self.objects, &self.shared.read().fleet);
-            let chosen = choose(self.find_due(&mut suspects.ids).await);
+            self.find_due(&mut suspects.ids).await;
+            let chosen = choose(self.waiting.values().cloned().collect());
+            // The next round sees whether each write has landed.
+            suspects.ids.extend(chosen.iter().cloned());
             let writes: Vec<Write> = chosen.iter().filter_map(|id| self.examine(id).into_write()).collect();
             let sends: Vec<_> = writes.into_iter().map(|write| self.send(write)).collect();
             let outcomes: Vec<_> = stream::iter(sends).buffer_unordered(WRITES_AT_ONCE).collect().await;
@@ -99,24 +106,20 @@ impl Reporter {
         }
     }
 
-    /// Those that need no write leave the suspects.
-    async fn find_due(&mut self, suspects: &mut BTreeSet<ObjectId>) -> Vec<Due> {
-        let mut due = Vec::new();
+    /// Only those that are too early stay among the suspects.
+    async fn find_due(&mut self, suspects: &mut BTreeSet<ObjectId>) {
         for (id, number) in std::mem::take(suspects).into_iter().zip(1..) {
             if number % LOOKED_AT_AT_ONCE == 0 {
                 tokio::task::yield_now().await;
             }
+            self.waiting.remove(&id);
             match self.examine(&id) {
                 Finding::Gone => drop(self.paces.remove(&id)),
                 Finding::Current => {}
                 Finding::TooEarly => drop(suspects.insert(id)),
-                Finding::Due(found, _) => {
-                    suspects.insert(id);
-                    due.push(found);
-                }
+                Finding::Due(found, _) => drop(self.waiting.insert(id, found)),
             }
         }
-        due
     }
 
     fn examine(&mut self, id: &ObjectId) -> Finding {
