@@ -129,7 +129,9 @@ impl Reporter {
             let Some(status) = describe::status(id, &standing, &state.fleet, &mut pace.trouble) else {
                 return Finding::TooEarly;
             };
-            let Some(change) = Change::between(standing.status, &status) else { return Finding::Current };
+            let Some(change) = Change::between(standing.status, &status) else {
+                return if pace.trouble.is_young() { Finding::TooEarly } else { Finding::Current };
+            };
             let gap = if pace.has_failed { AFTER_A_FAILURE } else { change.least_gap() };
             if pace.written_at.elapsed() < gap {
                 return Finding::TooEarly;

@@ -18,6 +18,11 @@ const TROUBLE_LASTS: Duration = Duration::from_secs(10);
 pub struct Trouble(Option<(i64, Instant)>);
 
 impl Trouble {
+    /// Whether time alone may yet change the condition, with a round to spare.
+    pub fn is_young(&self) -> bool {
+        self.0.is_some_and(|(_, since)| since.elapsed() < 2 * TROUBLE_LASTS)
+    }
+
     fn has_lasted(&mut self, generation: i64) -> bool {
         self.0.take_if(|(earlier, _)| *earlier != generation);
         self.0.get_or_insert((generation, Instant::now())).1.elapsed() >= TROUBLE_LASTS

@@ -4,9 +4,12 @@ use std::collections::{BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use tidegate_core::fleet::ConsumerView;
-use tidegate_core::{Fleet, Name};
+use tidegate_core::{Fleet, Name, Reason};
 use tidegate_formats::resource::{Kind, ObjectId};
 use tidegate_store::Objects;
+
+/// The words of a trouble can change by themselves, and are written once a minute. In an outage every rule has some.
+const ROUNDS_BETWEEN_LOOKS: u64 = 30;
 
 pub struct Suspects {
     pub ids: BTreeSet<ObjectId>,
@@ -14,22 +17,24 @@ pub struct Suspects {
     own_namespace: Name,
     /// Of each consumer, as of the last round.
     digests: HashSet<u64>,
+    round: u64,
 }
 
 impl Suspects {
     /// All are, when a term begins.
     pub fn all(objects: &Objects, own_namespace: Name) -> Self {
-        Self { ids: objects.ids().into_iter().collect(), own_namespace, digests: HashSet::new() }
+        Self { ids: objects.ids().into_iter().collect(), own_namespace, digests: HashSet::new(), round: 0 }
     }
 
     pub fn add_changed(&mut self, objects: &Objects, fleet: &Fleet) {
         self.ids.extend(objects.take_changed());
+        self.round = (self.round + 1) % ROUNDS_BETWEEN_LOOKS;
         let before = std::mem::replace(&mut self.digests, HashSet::with_capacity(fleet.consumers().len()));
         for consumer in fleet.consumers() {
             let digest = digest(consumer);
             self.digests.insert(digest);
-            // A trouble's condition follows its age and its words, too.
-            if !before.contains(&digest) || consumer.decision.reasons.iter().any(|reason| reason.is_trouble()) {
+            let is_its_turn = digest % ROUNDS_BETWEEN_LOOKS == self.round;
+            if !before.contains(&digest) || (is_its_turn && consumer.decision.reasons.iter().any(Reason::is_trouble)) {
                 let (namespace, name) = (consumer.id.namespace.clone(), consumer.id.name.clone());
                 self.ids.insert(ObjectId { kind: Kind::Rule, namespace, name });
             }
