@@ -45,13 +45,21 @@ pub struct Webhook {
 impl Namespace {
     /// Registers the webhook for this namespace alone, and waits until the API server calls it.
     pub async fn webhook(&self) -> Webhook {
+        self.register(format!("tidegate-guard-{}", self.name())).await
+    }
+
+    /// One more, which the API server asks as well, as it does each of the chart's two Deployments.
+    pub async fn further_webhook(&self, suffix: &str) -> Webhook {
+        self.register(format!("tidegate-guard-{}-{suffix}", self.name())).await
+    }
+
+    async fn register(&self, name: String) -> Webhook {
         let address = free_address();
         let listener = listen(address);
         let (replicas, endpoints) = watch::channel(Vec::new());
         let (called, was_called) = watch::channel(false);
         let service = Background::spawn_prompt(async move { serve(listener(), endpoints, called).await });
 
-        let name = format!("tidegate-guard-{}", self.name());
         self.apply(configuration(&name, self.name(), address)).await;
         // Admission comes before the pod is looked up.
         let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "no-such-pod"}});

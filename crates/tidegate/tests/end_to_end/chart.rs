@@ -134,11 +134,12 @@ async fn on_the_real_node_it_installs_scales_and_lets_go() {
 }
 
 pub fn template(settings: &[&str]) -> Command {
+    template_of(&project("deploy/chart"), settings)
+}
+
+pub fn template_of(chart: &Path, settings: &[&str]) -> Command {
     let (mut helm, home) = (Tool::Helm.command("helm"), scratch_dir("helm"));
-    helm.env("HOME", &home)
-        .env("KUBECONFIG", home.join("none"))
-        .args(["template", "jobs"])
-        .arg(project("deploy/chart"));
+    helm.env("HOME", &home).env("KUBECONFIG", home.join("none")).args(["template", "jobs"]).arg(chart);
     helm.args(["--set", "image.repository=tidegate"]).args(settings.iter().flat_map(|setting| ["--set", setting]));
     helm
 }

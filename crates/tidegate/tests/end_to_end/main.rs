@@ -30,6 +30,7 @@ mod stalls;
 mod store_outage;
 mod table_refill;
 mod understanding;
+mod upgrade;
 mod usage;
 mod wait;
 mod web_proxy;

@@ -70,7 +70,8 @@ fn give_verdict(world: &World, observer: &Observer, journal: &Journal) -> bool {
     println!("\n{} faults", journal.faults.get());
     for (broker, app) in [("RabbitMQ", &world.mail), ("Redis", &world.reports)] {
         let truth = app.truth();
-        verdict::judge_tasks(&truth, observer, journal);
+        verdict::judge_removals(&truth, observer, journal, |_| false);
+        verdict::judge_limits(&truth, journal);
         let interrupted = truth.interrupted();
         journal.check(Promise::NoInterruption, interrupted.is_empty(), || format!("interrupted: {interrupted:?}"));
         println!("On {broker}: {truth}; {} tasks ran twice", truth.run_twice().len());

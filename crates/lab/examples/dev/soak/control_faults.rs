@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use k8s_openapi::api::coordination::v1::Lease;
-use tidegate_lab::{Mischief, eventually};
+use tidegate_lab::{Mischief, Stall, eventually};
 use tokio::time::sleep;
 
 use super::journal::Journal;
@@ -27,6 +27,7 @@ enum Fault {
     KillApiServer,
     RestartApiServer,
     FreezeApiServer,
+    StallControllers(Stall),
 }
 
 const FAULTS: [Fault; 11] = [
@@ -43,15 +44,24 @@ const FAULTS: [Fault; 11] = [
     Fault::FreezeApiServer,
 ];
 
-/// Each of these holds scale-in for two minutes, so they come seldom, or there would be no scale-in to judge.
+/// Under the guard no scale-in waits for these, so they come as often as the others.
+const UNDER_THE_GUARD: [Fault; 4] = [
+    Fault::KillApiServer,
+    Fault::RestartApiServer,
+    Fault::StallControllers(Stall::Freeze),
+    Fault::StallControllers(Stall::Kill),
+];
+
+/// Without it, each of these holds scale-in for two minutes, so they come seldom, or there would be no scale-in to judge.
 const RESTARTS: [Fault; 2] = [Fault::KillApiServer, Fault::RestartApiServer];
 const FIRST_RESTARTS_AFTER: Duration = Duration::from_secs(100);
 const RESTARTS_EVERY: Duration = Duration::from_secs(300);
 
 pub async fn run(world: &World, journal: &Journal, mut rng: Rng, until: Instant) {
     let mut restarts_at = Instant::now() + FIRST_RESTARTS_AFTER;
-    let faults = deck(&FAULTS, rng.fork()).flat_map(|fault| {
-        let is_due = Instant::now() >= restarts_at;
+    let cards = if world.guard.is_some() { [&FAULTS[..], &UNDER_THE_GUARD].concat() } else { FAULTS.into() };
+    let faults = deck(&cards, rng.fork()).flat_map(|fault| {
+        let is_due = world.guard.is_none() && Instant::now() >= restarts_at;
         restarts_at += RESTARTS_EVERY * is_due.into();
         RESTARTS.into_iter().filter(move |_| is_due).chain([fault])
     });
@@ -75,7 +85,14 @@ pub async fn run(world: &World, journal: &Journal, mut rng: Rng, until: Instant)
 
 async fn inflict(fault: Fault, world: &World, leader: &Replica, length: Duration) {
     let (controller, api_server) = (leader.controller(), world.cluster.server());
+    let takes_the_api_away = matches!(fault, Fault::KillApiServer | Fault::RestartApiServer | Fault::FreezeApiServer);
+    let _turn = if takes_the_api_away { Some(world.api_turn.lock().await) } else { None };
     match fault {
+        Fault::StallControllers(how) => {
+            world.cluster.controller_manager().stall(how);
+            sleep(length).await;
+            world.cluster.controller_manager().resume();
+        }
         Fault::KillLeader => {
             controller.process().kill();
             leader.start_again().await;

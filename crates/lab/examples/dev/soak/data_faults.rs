@@ -7,7 +7,7 @@ use tidegate_lab::{Proxy, Server};
 use tokio::time::sleep;
 
 use super::journal::Journal;
-use super::world::World;
+use super::world::{Brokers, World};
 use super::{between, deck};
 
 #[derive(Clone, Copy, Debug)]
@@ -53,14 +53,23 @@ const EDITS: [Fault; 6] = [
 
 pub async fn run(world: &World, journal: &Journal, mut rng: Rng, until: Instant) {
     let outages = [Outage::Kill, Outage::Restart, Outage::Freeze, Outage::Cut, Outage::Stall];
-    let faults = [&outages.map(Fault::Broker)[..], &outages.map(Fault::RuleDatabase), &EDITS].concat();
+    // A cluster's nodes name each other, so no proxy can stand before them.
+    let of_broker = if matches!(world.brokers, Brokers::Cluster(_)) { 3 } else { outages.len() };
+    let faults = [&outages.map(Fault::Broker)[..of_broker], &outages.map(Fault::RuleDatabase), &EDITS].concat();
     for fault in deck(&faults, rng.fork()).take_while(|_| Instant::now() < until) {
         let length = between(&mut rng, 1..7);
         match fault {
             Fault::Broker(outage) => {
                 let _turn = world.broker_turn.lock().await;
                 journal.fault(format_args!("{fault:?}"));
-                inflict(outage, world.broker, &world.to_broker, length).await;
+                match &world.brokers {
+                    Brokers::Single(server, wires) => inflict(outage, server, wires, length).await,
+                    Brokers::Cluster(cluster) => {
+                        inflict(outage, cluster.nodes()[rng.usize(..cluster.nodes().len())].server(), &[], length)
+                            .await;
+                        cluster.wait_until_whole().await;
+                    }
+                }
             }
             Fault::RuleDatabase(outage) => {
                 journal.fault(format_args!("{fault:?}"));

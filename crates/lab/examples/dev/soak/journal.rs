@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::fmt::Display;
+use std::ops::Range;
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +24,8 @@ pub struct Journal {
     pub reactions: RefCell<Vec<Duration>>,
     /// How long scaling took to come back after a fault that did.
     pub recoveries: RefCell<Vec<Duration>>,
+    /// From each rollout or drain until its last old pod had gone, in seconds since 1970.
+    pub disruptions: RefCell<Vec<Range<f64>>>,
     pub reasons_seen: Cell<usize>,
     pub readings_seen: Cell<usize>,
     /// Of the replica that is never killed.

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use tidegate_lab::Namespace;
 
 use super::journal::{Journal, Promise, say};
-use super::world::{BUDGET, MAX, STEADY, WORKERS};
+use super::world::{ALL_WORKERS, BUDGET, MAX, STEADY, WORKERS};
 
 pub struct Observer<'a> {
     namespace: &'a Namespace,
@@ -53,7 +53,7 @@ impl<'a> Observer<'a> {
 
     fn see_pod(&self, pod: &Pod) {
         let Some(deadline) = &pod.metadata.deletion_timestamp else { return };
-        if pod.labels().get("app").is_some_and(|app| WORKERS.contains(&app.as_str())) {
+        if pod.labels().get("app").is_some_and(|app| ALL_WORKERS.contains(&app.as_str())) {
             // The stamp is the end of the grace period, rounded down to a second. The watch itself may be late.
             let stamped = deadline.0.as_second() - pod.metadata.deletion_grace_period_seconds.unwrap_or(0) + 1;
             let seen = Timestamp::now().as_duration().as_secs_f64();
