@@ -82,7 +82,7 @@ impl Cluster {
 impl Writer {
     /// The write may wait its turn for a while, but ends within [`WRITE_DEADLINE`] of being sent.
     pub async fn write(&self, write: &Write) -> Outcome {
-        let turn = Turn { holds_a_slot: true, ..self.turn() };
+        let turn = WriteSlot { holds_a_slot: true, ..self.turn() };
         let is_a_mark = matches!(&write.change, Change::Annotate { notes, .. } if notes.is_at_rest());
         // One slot for all of its requests, or each write to a pod would wait until every other pod had been read.
         let _slot = if is_a_mark { &self.0.mark_slots } else { &self.0.slots }.acquire().await;
@@ -96,7 +96,7 @@ impl Writer {
         Box::pin(self.0.cluster.check_guard(check)).await
     }
 
-    async fn carry_out(turn: &Turn, Write { workload: id, version, change }: &Write) -> Outcome {
+    async fn carry_out(turn: &WriteSlot, Write { workload: id, version, change }: &Write) -> Outcome {
         let (result, doing) = match change {
             Change::Scale { from, to, why, .. } => (turn.scale(id, version, (*from, *to), why).await, "scale"),
             Change::RecordScaleIn(count) => (turn.record_scale_in(id, version, *count).await, "annotate"),
@@ -121,20 +121,20 @@ impl Writer {
         }
     }
 
-    fn turn(&self) -> Turn {
-        Turn { shared: self.0.clone(), term: self.0.leadership.term(), holds_a_slot: false }
+    fn turn(&self) -> WriteSlot {
+        WriteSlot { shared: self.0.clone(), term: self.0.leadership.term(), holds_a_slot: false }
     }
 }
 
 /// Requests that follow from one decision. They are sent only in the term in which it was taken.
 #[derive(Clone)]
-struct Turn {
+struct WriteSlot {
     shared: Arc<Shared>,
     term: Option<u64>,
     holds_a_slot: bool,
 }
 
-impl Turn {
+impl WriteSlot {
     async fn send<T: DeserializeOwned>(&self, request: Request) -> Result<T, WriteError> {
         let result = self.send_without_backing_off(request).await;
         if let Err(WriteError::Api(error)) = &result

@@ -282,8 +282,9 @@ impl Fleet {
         }
         for consumer in 0..self.consumers.len() {
             let sharing = &self.workloads[self.consumers[consumer].workload].consumers;
-            let twin = sharing.iter().find(|&&other| other != consumer);
-            self.consumers[consumer].twin = twin.map(|&other| format!("the rule {}", self.consumers[other].id).into());
+            let duplicate_rule = sharing.iter().find(|&&other| other != consumer);
+            self.consumers[consumer].duplicate_rule =
+                duplicate_rule.map(|&other| format!("the rule {}", self.consumers[other].id).into());
         }
     }
 }

@@ -115,7 +115,8 @@ pub(crate) fn decide(
         consumer.memory.was_held = consumer.decision.desired < consumer.decision.after(Stage::Demand);
         consumer.decision.reasons.clear();
         consumer.bounds = bounds::in_force(&consumer.rule, &mut consumer.memory.schedule, tracked.visible(), alarm);
-        let has_rival = consumer.twin.is_some() || tracked.visible().is_some_and(|seen| !seen.rivals.is_empty());
+        let has_rival =
+            consumer.duplicate_rule.is_some() || tracked.visible().is_some_and(|seen| !seen.rivals.is_empty());
         consumer.observing = consumer.rule.mode == Mode::Observe || has_rival;
         consumer.memory.health.examine(tracked, world.has_history(), alarm);
         workers::hear(consumer, tracked, queues, alarm);
@@ -123,14 +124,14 @@ pub(crate) fn decide(
         if consumer.links.queues.iter().any(|&(queue, _)| queues[queue].is_shared()) {
             sharing.push(at);
         } else {
-            shares::deal_own(consumer, queues, world, alarm);
+            shares::add_own_queues(consumer, queues, world, alarm);
             consumer.claim = claim(consumer, world, alarm);
         }
     }
-    sharing.iter().for_each(|&at| shares::deal_own(&mut consumers[at], queues, world, alarm));
-    shares::deal_shared(consumers, queues, world, alarm);
+    sharing.iter().for_each(|&at| shares::add_own_queues(&mut consumers[at], queues, world, alarm));
+    shares::add_shared_queues(consumers, queues, world, alarm);
     sharing.iter().for_each(|&at| consumers[at].claim = claim(&mut consumers[at], world, alarm));
-    ledger.settle(consumers);
+    ledger.allocate(consumers);
 }
 
 /// Takes a consumer through the stages that concern it alone.
@@ -152,7 +153,7 @@ fn claim(consumer: &mut Consumer, world: &World<'_>, alarm: &mut Alarm) -> Claim
     *pass.decision = Decision {
         current,
         desired: current,
-        known: demand.whole && workload.is_some(),
+        known: demand.is_complete && workload.is_some(),
         work: tally.work,
         min: bounds.min,
         max,
@@ -173,7 +174,7 @@ fn claim(consumer: &mut Consumer, world: &World<'_>, alarm: &mut Alarm) -> Claim
     let ready_ahead = learner.add_forecast(&mut pass, paced);
     let (braked, brakes_known) = memory.brakes.apply(&mut pass, ready_ahead, &links.brake_gauges, inherited);
     let braked = memory.health.hold(&mut pass, braked);
-    let partitions = if demand.whole { tally.partitions } else { None };
+    let partitions = if demand.is_complete { tally.partitions } else { None };
     let wanted = bounds.apply(&mut pass, braked, partitions.map(|partitions| partitions.total));
     pass.decision.known &= brakes_known;
     pass.decision.after = [demand.pods, spared, ready_ahead, braked, wanted, wanted, wanted];
@@ -200,7 +201,7 @@ fn claim(consumer: &mut Consumer, world: &World<'_>, alarm: &mut Alarm) -> Claim
         real,
         wanted,
         keep: if pass.decision.known { inherited } else { current }.min(wanted),
-        is_blind: !pass.decision.known,
+        has_unknown: !pass.decision.known,
         reach: room::reach(bounds, &demand, tracked, current, room),
         room,
         is_over_budget: false,
@@ -238,6 +239,6 @@ pub(crate) fn conclude(consumer: &mut Consumer, tracked: &Tracked) {
         decision.reasons.push(Reason::Observing);
     } else {
         decision.reasons.extend(workload.rivals.iter().map(|rival| Reason::Rival { rival: rival.clone() }));
-        decision.reasons.extend(consumer.twin.clone().map(|rival| Reason::DuplicateRule { rival }));
+        decision.reasons.extend(consumer.duplicate_rule.clone().map(|rival| Reason::DuplicateRule { rival }));
     }
 }

@@ -169,7 +169,7 @@ fn fallback(spec: &Field, to: &mut Translation) -> Result<(), String> {
         None | Some("static" | "currentReplicasIfHigher") => {
             to.rule.on_unknown = Some(OnUnknown { replicas: replicas.min(to.rule.max), after });
         }
-        // Every rule holds its size while it is blind.
+        // Every rule holds its size while a reading is unknown.
         Some("currentReplicas" | "currentReplicasIfLower") => {}
         Some(_) => to.cannot_carry(&fallback.get("behavior"), "a rule can only hold its size, or raise it to a number"),
     }

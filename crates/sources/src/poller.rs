@@ -50,7 +50,7 @@ pub struct Health {
 struct Poller {
     link: Arc<Link>,
     lanes: Mutex<BTreeMap<Option<Probe>, Lane>>,
-    tally: Arc<lane::Tally>,
+    tally: Arc<lane::SweepCounts>,
 }
 
 /// The running pollers. They stop when the last clone is dropped.

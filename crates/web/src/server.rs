@@ -1,7 +1,7 @@
 //! The server behind `--listen`: which path leads where, and what every answer carries.
 
 pub mod connections;
-mod rations;
+mod throttle;
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use axum::{Extension, Router};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use self::rations::Rations;
+use self::throttle::Throttle;
 use crate::api::{self, Refusal};
 use crate::{MoreMetrics, Shared, dashboard, metrics};
 
@@ -42,13 +42,13 @@ pub async fn serve_with_metrics(
     more: MoreMetrics,
     stop: CancellationToken,
 ) {
-    let rations = Rations::new();
-    let turns = from_fn_with_state(rations.clone(), rations::take_turns);
+    let throttle = Throttle::new();
+    let turns = from_fn_with_state(throttle.clone(), throttle::limit_time);
     let router = api::router()
         .route_layer(turns.clone())
         .route_layer(from_fn_with_state(shared.clone(), api::forward::to_leader))
         .route("/metrics", get(metrics::scrape).layer((turns, Extension(more))))
-        .route_layer(from_fn_with_state(rations, rations::limit_large))
+        .route_layer(from_fn_with_state(throttle, throttle::limit_large))
         .route("/api/v1/openapi.json", get(api::document))
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))

@@ -21,12 +21,12 @@ const FENCE_SECONDS: u32 = 30;
 const LARGEST_BODY: usize = 64 * 1024;
 
 #[derive(Deserialize)]
-pub(crate) struct Answer {
+pub(crate) struct DrainState {
     busy: u32,
     fenced: bool,
 }
 
-impl Answer {
+impl DrainState {
     pub fn parse(body: &[u8]) -> Option<Self> {
         // Serde would also take `[0, true]` for the struct.
         serde_json::from_slice(body).ok().filter(|_| body.trim_ascii_start().starts_with(b"{"))
@@ -73,7 +73,7 @@ fn http_request(address: SocketAddr, path: &str, request: &Request) -> Option<ht
 }
 
 /// Drives the connection in this task, so that nothing else runs before the request is sent.
-async fn exchange(stream: TcpStream, request: http::Request<String>) -> Result<Answer, String> {
+async fn exchange(stream: TcpStream, request: http::Request<String>) -> Result<DrainState, String> {
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(|error| failed(&error))?;
     let response = sender.send_request(request);
     let answer = async { read(response.await.map_err(|error| failed(&error))?).await };
@@ -88,7 +88,7 @@ async fn exchange(stream: TcpStream, request: http::Request<String>) -> Result<A
     }
 }
 
-async fn read(response: Response<Incoming>) -> Result<Answer, String> {
+async fn read(response: Response<Incoming>) -> Result<DrainState, String> {
     if !response.status().is_success() {
         return Err(format!("answered {}", response.status()));
     }
@@ -99,7 +99,7 @@ async fn read(response: Response<Incoming>) -> Result<Answer, String> {
         }
         Err(error) => return Err(failed(&*error)),
     };
-    Answer::parse(&body).ok_or_else(|| r#"did not answer in the form {"busy": 2, "fenced": false}"#.into())
+    DrainState::parse(&body).ok_or_else(|| r#"did not answer in the form {"busy": 2, "fenced": false}"#.into())
 }
 
 /// The path comes from a rule, whose author must not be able to choose the host.

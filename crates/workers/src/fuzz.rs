@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::broker::redis::open_envelope;
 use crate::celery;
-use crate::drain_url::Answer;
+use crate::drain_url::DrainState;
 use crate::recorder::ledger::{Event, Ledger};
 
 pub fn replies(input: &[u8]) {
@@ -32,7 +32,9 @@ fn events(body: &[u8]) {
 
 /// A proof must have been given in so many words.
 fn drain_url(body: &[u8]) {
-    if let (Some(report), Ok(said)) = (Answer::parse(body).map(Answer::report), serde_json::from_slice::<Value>(body)) {
+    if let (Some(report), Ok(said)) =
+        (DrainState::parse(body).map(DrainState::report), serde_json::from_slice::<Value>(body))
+    {
         assert!(said["busy"] == report.running && said["fenced"] == report.intake.is_empty());
     }
 }

@@ -12,7 +12,7 @@ use tidegate_core::Name;
 use tidegate_core::workload::WorkloadId;
 use tokio::sync::Semaphore;
 
-use super::{Turn, WriteError, Writer};
+use super::{WriteError, WriteSlot, Writer};
 use crate::api::{MANAGER, Request, Shape};
 use crate::kind::{Resource, TargetError};
 use crate::objects::Bare;
@@ -55,7 +55,7 @@ impl Writer {
     }
 }
 
-impl Turn {
+impl WriteSlot {
     pub(super) fn announce(&self, id: &WorkloadId, uid: &Name, (from, to): (u32, u32), why: &str) {
         let reason = if to > from { "ScaledUp" } else { "ScaledDown" };
         let message = format!("Scaled from {from} to {to}: {why}");

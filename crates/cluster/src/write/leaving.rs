@@ -11,7 +11,7 @@ use tidegate_core::action::Means;
 use tidegate_core::workload::{Notes, WorkloadId};
 use tidegate_core::{Name, Time};
 
-use super::{Turn, WriteError, conditional};
+use super::{WriteError, WriteSlot, conditional};
 use crate::api::{Address, ApiError, Request, Shape};
 use crate::kind::{DEPLOYMENT, Resource};
 use crate::notes;
@@ -28,7 +28,7 @@ struct StoredPod {
     whole: Value,
 }
 
-impl Turn {
+impl WriteSlot {
     pub(super) async fn detach(
         &self,
         id: &WorkloadId,

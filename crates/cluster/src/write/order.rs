@@ -6,7 +6,7 @@ use futures::future::join_all;
 use tidegate_core::Name;
 use tidegate_core::workload::{Notes, WorkloadId};
 
-use super::{Turn, Writer};
+use super::{WriteSlot, Writer};
 use crate::notes;
 use crate::objects::Metadata;
 
@@ -50,7 +50,7 @@ impl Writer {
     }
 }
 
-impl Turn {
+impl WriteSlot {
     async fn read_pods(&self, namespace: &str, names: &[Name]) -> Vec<Metadata> {
         join_all(names.iter().map(|name| self.read_pod(namespace, name))).await.into_iter().flatten().collect()
     }

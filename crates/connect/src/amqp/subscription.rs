@@ -44,7 +44,7 @@ pub struct Publication {
 
 pub struct Publisher {
     sender: Arc<Mutex<Sender>>,
-    heard: watch::Receiver<Heard>,
+    heard: watch::Receiver<Received>,
 }
 
 struct Sender {
@@ -53,7 +53,7 @@ struct Sender {
 }
 
 #[derive(Default)]
-struct Heard {
+struct Received {
     answered_pings: u64,
     alarm: Option<Alarm>,
     /// Why the connection ended.
@@ -61,7 +61,7 @@ struct Heard {
 }
 
 pub(super) fn start(Wire { reader, writer, .. }: Wire, patience: Duration) -> (Publisher, Deliveries) {
-    let (tell, heard) = watch::channel(Heard::default());
+    let (tell, heard) = watch::channel(Received::default());
     let publisher = Publisher { sender: Arc::new(Mutex::new(Sender { writer, pings: 0 })), heard };
     let pinger = Publisher { sender: publisher.sender.clone(), heard: publisher.heard.clone() };
     // It has no bound, since a reader that stopped would also miss the answer that a publisher waits for.
@@ -154,7 +154,7 @@ impl Sender {
 struct Receiver {
     reader: Reader,
     patience: Duration,
-    tell: watch::Sender<Heard>,
+    tell: watch::Sender<Received>,
 }
 
 impl Receiver {

@@ -15,7 +15,7 @@ const START_UP_GRACE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Default)]
 pub struct Contact {
-    pub heard: Option<Heard>,
+    pub heard: Option<LastReport>,
     /// Why the last call brought no report, and since when none has.
     pub silence: Option<(Name, Time)>,
     pub container_seen: Time,
@@ -30,7 +30,7 @@ pub struct Contact {
 }
 
 #[derive(Debug)]
-pub struct Heard {
+pub struct LastReport {
     pub report: Report,
     pub at: Time,
     /// It answered a fence with no intake and no task, and no unfence can have followed.
@@ -100,12 +100,12 @@ impl Contact {
         let is_proof = is_fenced && is_idle(&report) && asked >= self.in_doubt_until;
         let alike = self.heard.as_ref().filter(|old| (old.report.running > 0) == (report.running > 0));
         let unchanged_since = alike.map_or(now, |old| old.unchanged_since);
-        self.heard = Some(Heard { report, at: now, is_proof, unchanged_since });
+        self.heard = Some(LastReport { report, at: now, is_proof, unchanged_since });
         self.silence = None;
     }
 
     /// What the last call brought, if it brought a report.
-    pub fn answer(&self) -> Option<&Heard> {
+    pub fn answer(&self) -> Option<&LastReport> {
         if self.silence.is_some() { None } else { self.heard.as_ref() }
     }
 

@@ -63,7 +63,8 @@ fn as_reason(wait: &Wait, tracked: &Tracked, alarm: &mut Alarm) -> Option<Reason
 fn leaving_pods(tracked: &Tracked, wait: Option<&Wait>, reasons: &mut Vec<Reason>, alarm: &mut Alarm) {
     let (mut leaving, mut busy, mut stalled, mut starting) = (0, 0, 0, None);
     for pod in tracked.live() {
-        let Some(departure) = pod.departure.filter(|_| !pod.is_retiring() && !pod.is_being_replaced()) else {
+        let is_for_scale_in = !pod.is_retiring() && !pod.is_being_replaced();
+        let (true, Some(departure)) = (is_for_scale_in, pod.departure) else {
             continue;
         };
         leaving += 1;

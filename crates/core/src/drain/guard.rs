@@ -58,7 +58,7 @@ pub struct Exit {
     /// Since when it has been due to be detached.
     detach_due: Option<Time>,
     /// A StatefulSet gives its name to the pod that replaces it.
-    has_namesake: bool,
+    successor_takes_its_name: bool,
     /// It is detached, and a ReplicaSet may not have seen that yet.
     may_be_counted: bool,
 }
@@ -92,12 +92,18 @@ pub fn plan(tracked: &mut Tracked, desired: Option<u32>, goal: &Goal<'_>, plan: 
         let records = requests::find(tracked, workload, &mut state, desired, goal, plan);
         let alarm = &mut plan.alarm;
         let admitted = gate::admit(tracked, workload, &records, alarm);
-        let (may_detach, has_namesake) = (may_detach(workload), matches!(workload.removal, Removal::ByOrdinal { .. }));
+        let (may_detach, successor_takes_its_name) =
+            (may_detach(workload), matches!(workload.removal, Removal::ByOrdinal { .. }));
         let are_sets_behind = sets(workload).iter().any(|set| counts_a_lost_pod(tracked, set));
         for ((pod, record), is_admitted) in tracked.pods.iter_mut().zip(records).zip(admitted) {
             let may_be_counted = pod.pod.detached && are_sets_behind;
-            let exit =
-                record.map(|record| Exit { record, is_admitted, detach_due: None, has_namesake, may_be_counted });
+            let exit = record.map(|record| Exit {
+                record,
+                is_admitted,
+                detach_due: None,
+                successor_takes_its_name,
+                may_be_counted,
+            });
             pod.exit = exit.map(|exit| Exit { detach_due: detach_due(pod, &exit, may_detach, alarm), ..exit }.into());
             tracked.has_touched_pods |= pod.exit.is_some();
         }
@@ -125,7 +131,10 @@ fn detach_due(pod: &TrackedPod, exit: &Exit, may_detach: bool, alarm: &Alarm) ->
 }
 
 fn room(tracked: &Tracked, alarm: &mut Alarm) -> Room {
-    let Some(workload) = tracked.visible().filter(|_| tracked.has_touched_pods) else { return Room::default() };
+    if !tracked.has_touched_pods {
+        return Room::default();
+    }
+    let Some(workload) = tracked.visible() else { return Room::default() };
     let may_be_busy = |pod: &&TrackedPod| !pod.contact.is_idle() && !safety::cannot_work(pod, alarm);
     let leaving =
         tracked.present().filter(|pod| pod.pod.detached || pod.is_due_to_detach()).filter(may_be_busy).count();

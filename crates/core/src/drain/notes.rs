@@ -27,7 +27,10 @@ pub fn write(tracked: &mut Tracked, goal: &Goal<'_>, is_making_room: bool, plan:
             continue;
         }
         let change = if is_missing { unguard(pod) } else { change(pod, mark.as_ref(), goal, is_making_room, plan) };
-        let Some(change) = change.filter(|_| pod.writing.is_free(&pod.pod.version, &mut plan.alarm)) else { continue };
+        let Some(change) = change else { continue };
+        if !pod.writing.is_free(&pod.pod.version, &mut plan.alarm) {
+            continue;
+        }
         start(pod, &tracked.id, change, plan);
     }
 }

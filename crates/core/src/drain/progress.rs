@@ -42,7 +42,11 @@ impl Progress {
     }
 
     pub fn observe_count(&mut self, is_loss_unseen: bool, have_pods_changed: bool, now: Time) {
-        self.unseen_loss = is_loss_unseen.then_some(now).or(self.unseen_loss.filter(|_| !have_pods_changed));
+        if is_loss_unseen {
+            self.unseen_loss = Some(now);
+        } else if have_pods_changed {
+            self.unseen_loss = None;
+        }
     }
 
     /// The counts agree again once that pod is replaced, and a lowering would take the new one while it starts.

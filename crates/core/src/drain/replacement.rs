@@ -12,7 +12,10 @@ use crate::time::Alarm;
 const LEFT_TO_SCALE_IN_FOR: Duration = Duration::from_secs(10);
 
 pub fn delete(tracked: &mut Tracked, desired: Option<u32>, plan: &mut Plan<'_>) {
-    let Some(workload) = tracked.visible().filter(|_| tracked.has_touched_pods) else { return };
+    if !tracked.has_touched_pods {
+        return;
+    }
+    let Some(workload) = tracked.visible() else { return };
     let is_shrinking = desired.is_some_and(|desired| desired < workload.replicas);
     let alarm = &mut plan.alarm;
     // A new pod holds up every lowering until it answers.

@@ -11,7 +11,10 @@ use crate::{Name, Time};
 pub fn apply(pod: &mut TrackedPod, drain: Drain, is_condemned: bool, alarm: &mut Alarm, overdue: &mut Option<Name>) {
     let is_forced = pod.exit.as_ref().is_some_and(|exit| exit.is_overdue(alarm));
     pod.departure = pod.departure.map(|departure| Departure { is_forced, ..departure });
-    let Some(timeout) = drain.timeout.filter(|_| !pod.is_retiring()) else { return };
+    let Some(timeout) = drain.timeout else { return };
+    if pod.is_retiring() {
+        return;
+    }
     if pod.contact.is_idle() || pod.pod.terminating {
         pod.spared_until = Time::default();
         return;

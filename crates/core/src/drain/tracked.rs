@@ -214,7 +214,9 @@ impl Tracked {
     }
 
     pub(super) fn watch_for_resets(&mut self, now: Time) {
-        if let Some(workload) = self.last_seen.as_ref().filter(|_| !self.writing.is_in_flight()) {
+        if let Some(workload) = &self.last_seen
+            && !self.writing.is_in_flight()
+        {
             self.conflict.observe(workload.replicas, &workload.version, workload.other_writer.as_ref(), now);
         }
     }
@@ -247,7 +249,7 @@ impl Tracked {
     }
 
     pub fn summary(&self) -> Option<&Summary> {
-        self.summary.as_ref().filter(|_| !self.has_touched_pods)
+        if self.has_touched_pods { None } else { self.summary.as_ref() }
     }
 
     pub(super) fn summarise(&mut self) {
@@ -259,7 +261,7 @@ impl Tracked {
     }
 
     pub fn visible(&self) -> Option<&Workload> {
-        self.last_seen.as_ref().filter(|_| self.invisible.is_none())
+        if self.invisible.is_some() { None } else { self.last_seen.as_ref() }
     }
 
     pub fn is_lost(&self) -> bool {

@@ -8,7 +8,7 @@ use super::demand::Demand;
 use crate::{Reason, Time};
 
 #[derive(Debug, Default)]
-pub struct Memory {
+pub struct ActiveMemory {
     /// When it was first found with nothing that makes it active. `None` while it is active, or may be.
     quiet_since: Option<Time>,
 }
@@ -21,7 +21,7 @@ pub fn add_schedule(pass: &mut Pass<'_>, pods: u32, scheduled: u32) -> u32 {
     pods
 }
 
-impl Memory {
+impl ActiveMemory {
     pub fn apply(&mut self, pass: &mut Pass<'_>, pods: u32, demand: &Demand, scheduled: u32) -> u32 {
         let rule = pass.rule;
         let Some(active) = rule.active else {
@@ -33,7 +33,7 @@ impl Memory {
             return raise(pass, pods, active.min, None);
         }
         let kept = active.min.min(pass.current);
-        if !demand.whole {
+        if !demand.is_complete {
             self.quiet_since = None;
             return raise(pass, pods, kept, None);
         }

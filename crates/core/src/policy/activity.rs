@@ -41,7 +41,7 @@ impl Activity {
     }
 
     pub fn observe(&mut self, tally: &Tally, now: Time) {
-        if tally.blind {
+        if tally.has_unknown {
             return;
         }
         self.empty_since = if tally.work > 0.0 { None } else { self.empty_since.or(Some(now)) };

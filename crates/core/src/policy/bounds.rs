@@ -18,7 +18,7 @@ pub struct Bounds {
 
 pub fn in_force(
     rule: &Rule,
-    schedules: &mut schedule::Memory,
+    schedules: &mut schedule::ScheduleMemory,
     workload: Option<&Workload>,
     alarm: &mut Alarm,
 ) -> Bounds {

@@ -9,12 +9,12 @@ use crate::{Reason, Time};
 const LEAST_BETWEEN_SHEDS: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
-pub struct Memory {
+pub struct BrakeMemory {
     /// When a pod was last given up, and the count that this left. Kept while the brake flickers.
     shed: Option<(Time, u32)>,
 }
 
-impl Memory {
+impl BrakeMemory {
     /// Returns the count, and whether every brake is known. `inherited` pods are not shed.
     pub fn apply(&mut self, pass: &mut Pass<'_>, mut pods: u32, gauges: &[usize], inherited: u32) -> (u32, bool) {
         let mut all_known = true;

@@ -17,6 +17,9 @@ use crate::reason::HealthReason;
 use crate::rule::Budget;
 
 /// What a consumer brings to its budgets, in pods.
+///
+/// Take one with `min: 2` and 5 replicas beside a terminating pod. Its one known queue asks for 4 pods, another is unknown,
+/// and a forecast asks for 9. Its `floor` is 2, `firm` 4, `current`, `keep` and `real` 5, `occupied` 6 and `wanted` 9.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Claim {
     pub current: u32,
@@ -37,7 +40,7 @@ pub struct Claim {
     /// Not given up whatever the grant, because it is not known to be surplus.
     pub keep: u32,
     /// Some reading is unknown, so it may need all that it keeps.
-    pub is_blind: bool,
+    pub has_unknown: bool,
     /// Some of its pods cannot work, so it is granted no more than this of a budget that others are short of.
     pub allowance: Option<u32>,
     /// As far as `max`, and the pods that leave for the guard, let it go now.
@@ -166,7 +169,7 @@ impl Ledger {
         })
     }
 
-    pub fn settle(&mut self, consumers: &mut [Consumer]) {
+    pub fn allocate(&mut self, consumers: &mut [Consumer]) {
         self.open(consumers);
         self.apply_allowances();
         self.keep_what_depends_on_unknowns();
@@ -218,10 +221,11 @@ impl Ledger {
         }
     }
 
-    /// A blind consumer is granted little but keeps its pods. Another could be granted those units, never get them, and
-    /// yet push a third out of a second budget. So everyone also keeps what it would be granted if the blind were not.
+    /// A consumer with an unknown reading is granted little but keeps its pods. Another could be granted those units,
+    /// never get them, and yet push a third out of a second budget. So each also keeps what it would be granted if all
+    /// those pods were known to be needed.
     fn keep_what_depends_on_unknowns(&mut self) {
-        let is_in_doubt = |user: &User| user.claim.is_blind && user.claim.keep > user.claim.firm;
+        let is_in_doubt = |user: &User| user.claim.has_unknown && user.claim.keep > user.claim.firm;
         if !self.users.iter().any(|user| is_in_doubt(user) && user.is_contended(&self.accounts)) {
             return;
         }

@@ -35,7 +35,7 @@ pub struct Consumer {
     /// Its place among the fleet's workloads.
     pub workload: usize,
     /// Another rule with the same target.
-    pub twin: Option<Name>,
+    pub duplicate_rule: Option<Name>,
     pub links: Links,
     pub decision: Decision,
     pub observing: bool,
@@ -46,23 +46,23 @@ pub struct Consumer {
     pub learner: Learner,
     pub(super) lacks_webhook: bool,
     pub(super) first_source: Option<Name>,
-    pub(super) memory: Memory,
+    pub(super) memory: StageMemory,
     pub(super) bounds: Bounds,
     pub(super) tally: Tally,
     pub(super) claim: Claim,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Memory {
+pub(super) struct StageMemory {
     pub health: Health,
     pub activity: Activity,
     pub progress: Progress,
-    pub workers: workers::Memory,
-    pub demand: demand::Memory,
-    pub pace: pace::Memory,
-    pub active: active::Memory,
-    pub brakes: brakes::Memory,
-    pub schedule: schedule::Memory,
+    pub workers: workers::WorkerMemory,
+    pub demand: demand::DemandMemory,
+    pub pace: pace::PaceMemory,
+    pub active: active::ActiveMemory,
+    pub brakes: brakes::BrakeMemory,
+    pub schedule: schedule::ScheduleMemory,
     /// In the last pass, some limit kept it below its demand.
     pub was_held: bool,
 }
@@ -85,7 +85,7 @@ impl Consumer {
             rule,
             target,
             workload: 0,
-            twin: None,
+            duplicate_rule: None,
             links: Links::default(),
             decision: Decision { reasons: vec![Reason::Undecided], ..Decision::default() },
             observing: false,
@@ -94,7 +94,7 @@ impl Consumer {
             learner: Learner::default(),
             lacks_webhook,
             first_source,
-            memory: Memory::default(),
+            memory: StageMemory::default(),
             bounds: Bounds::default(),
             tally: Tally::default(),
             claim: Claim::default(),
@@ -106,12 +106,12 @@ impl Consumer {
         let old = std::mem::replace(self, Self::new(rule, settings));
         self.learner = old.learner;
         if old.target == self.target {
-            self.memory = Memory { schedule: Default::default(), ..old.memory };
+            self.memory = StageMemory { schedule: Default::default(), ..old.memory };
             self.decision = old.decision;
         } else {
             self.learner.forget_pods();
         }
-        (self.links, self.workload, self.twin) = (old.links, old.workload, old.twin);
+        (self.links, self.workload, self.duplicate_rule) = (old.links, old.workload, old.duplicate_rule);
         old.rule
     }
 

@@ -12,14 +12,14 @@ use crate::reading::Partitions;
 use crate::rule::{MetricKind, QueueSelector};
 use crate::{Reason, Time};
 
-/// Every consumer is blind until its first reading, which is no reason to start its fallback pods.
+/// Every reading is unknown until its source first answers, which is no reason to start its fallback pods.
 const FIRST_READING_WITHIN: Duration = Duration::from_secs(5);
 /// Long enough for every worker to be asked twice.
 const CONFIRMED_WITHIN: Duration = Duration::from_millis(2500);
 
 #[derive(Debug, Default)]
-pub struct Memory {
-    blind_since: Option<Time>,
+pub struct DemandMemory {
+    unknown_since: Option<Time>,
     has_seen: bool,
     unconfirmed_since: Option<Time>,
     anchor: Anchor,
@@ -31,7 +31,7 @@ pub struct Demand {
     pub pods: u32,
     /// What the known readings ask for by themselves.
     pub known_pods: u32,
-    pub whole: bool,
+    pub is_complete: bool,
     /// The queues' work, or some query, is above `activate_above`.
     pub activates: bool,
     /// One pod has to run, whatever the work.
@@ -46,20 +46,20 @@ pub fn ask(
     estimates: Option<&Estimates<'_>>,
     links: &Links,
     tracked: &Tracked,
-    memory: &mut Memory,
+    memory: &mut DemandMemory,
 ) -> Demand {
     let for_queues = for_queues(pass, tally, estimates, tracked, memory);
     let for_queues = unfit::make_up_for(pass, tally, for_queues);
-    let for_queues = that_can_help(pass, tally, for_queues, &mut memory.unconfirmed_since);
+    let for_queues = without_useless_pods(pass, tally, for_queues, &mut memory.unconfirmed_since);
     let for_metrics = metrics::ask(pass, &links.metric_gauges, tracked, &mut memory.anchor);
     let for_work = for_queues.max(for_metrics.for_queries);
     let has_work = for_work > 0 || tally.work > 0.0;
     let known_pods = for_work.max(for_metrics.for_resources(pass, has_work));
-    let blind = tally.blind || for_metrics.blind;
-    let whole = !blind && !tally.partial;
+    let has_unknown = tally.has_unknown || for_metrics.has_unknown;
+    let is_complete = !has_unknown && !tally.partial;
 
     let mut pods = known_pods;
-    if !whole && pods < pass.current {
+    if !is_complete && pods < pass.current {
         pods = pass.because(pass.current, Reason::HeldUnknown { pods: pass.current });
     }
     if let Some(queue) = tally.unsettled.as_ref().filter(|_| pass.current > 0 && pass.has_history()) {
@@ -68,13 +68,13 @@ pub fn ask(
         pods = pass.because(held, Reason::Unsettled { queue: queue.clone() });
     }
     // A plan has no later pass in which the queue could turn up, so it only reports what is missing.
-    if let Some(why) = tally.keep_one.filter(|_| pods == 0 && (whole || pass.has_history())) {
+    if let Some(why) = tally.keep_one.filter(|_| pods == 0 && (is_complete || pass.has_history())) {
         pods = pass.because(1, Reason::KeepOne(why));
     }
-    memory.has_seen |= !blind;
+    memory.has_seen |= !has_unknown;
     let least_wait = if memory.has_seen { Duration::ZERO } else { FIRST_READING_WITHIN };
-    memory.blind_since = blind.then(|| memory.blind_since.unwrap_or(pass.alarm.now));
-    if let (Some(since), Some(fallback)) = (memory.blind_since, pass.rule.on_unknown)
+    memory.unknown_since = has_unknown.then(|| memory.unknown_since.unwrap_or(pass.alarm.now));
+    if let (Some(since), Some(fallback)) = (memory.unknown_since, pass.rule.on_unknown)
         && pods < fallback.replicas
         && !pass.alarm.waits_for(since + fallback.after.max(least_wait))
     {
@@ -83,7 +83,7 @@ pub fn ask(
     let work_waits = tally.waiting > 0.0 || for_metrics.for_queries > 0;
     let to_take_work = if work_waits { tally.workers.blocked + tally.workers.unfit + 1 } else { 0 };
     let activates = for_metrics.activates || tally.work > pass.rule.activate_above;
-    Demand { pods, known_pods, whole, activates, needs_a_pod: tally.keep_one.is_some(), to_take_work }
+    Demand { pods, known_pods, is_complete, activates, needs_a_pod: tally.keep_one.is_some(), to_take_work }
 }
 
 fn for_queues(
@@ -91,7 +91,7 @@ fn for_queues(
     tally: &Tally,
     estimates: Option<&Estimates<'_>>,
     tracked: &Tracked,
-    memory: &mut Memory,
+    memory: &mut DemandMemory,
 ) -> u32 {
     let Some(first) = pass.rule.queues.first() else { return 0 };
     if pass.current == 0 && tally.work > 0.0 && tally.work <= pass.rule.activate_above {
@@ -100,7 +100,7 @@ fn for_queues(
     let (QueueSelector::Name(listed) | QueueSelector::Pattern(listed)) = &first.selector;
     let queue = match &tally.heaviest {
         Some((heaviest, _)) => heaviest,
-        None if tally.blind => return 0,
+        None if tally.has_unknown => return 0,
         None => listed,
     };
     if let (Some(goal), Some(estimates)) = (pass.rule.wait, estimates) {
@@ -126,7 +126,12 @@ fn for_queues(
 }
 
 /// Leaves out pods that would have nothing to do.
-fn that_can_help(pass: &mut Pass<'_>, tally: &Tally, mut pods: u32, unconfirmed_since: &mut Option<Time>) -> u32 {
+fn without_useless_pods(
+    pass: &mut Pass<'_>,
+    tally: &Tally,
+    mut pods: u32,
+    unconfirmed_since: &mut Option<Time>,
+) -> u32 {
     if let Some(fed) = tally.partitions.map(Partitions::useful_pods).filter(|&fed| pods > fed) {
         pods = pass.because(fed, Reason::HotPartitions { pods: fed });
     }

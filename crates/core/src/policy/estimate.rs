@@ -196,7 +196,7 @@ impl Estimator {
         alarm: &mut Alarm,
     ) -> f64 {
         let Observation { rule, tally, .. } = seen;
-        if tally.blind {
+        if tally.has_unknown {
             return 0.0;
         }
         if !sees_tasks_end(rule, tally) {

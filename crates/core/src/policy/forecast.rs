@@ -66,7 +66,7 @@ impl Forecast {
     /// Returns whether it has learned something.
     pub fn observe(&mut self, seen: &Observation<'_>, estimates: &Estimates<'_>, alarm: &mut Alarm) -> bool {
         let now = alarm.on_wall_clock(alarm.now).as_seconds();
-        self.watching_since = (!seen.tally.blind).then(|| self.watching_since.unwrap_or(alarm.now));
+        self.watching_since = (!seen.tally.has_unknown).then(|| self.watching_since.unwrap_or(alarm.now));
         let ended = self.detector.observe(seen, estimates, alarm);
         let open = self.detector.open(alarm);
         let lead = estimates.startup.slow().unwrap_or(GUESSED_STARTUP) + HEAD_START;

@@ -52,13 +52,13 @@ impl Learner {
         if !rule.forecast {
             self.forecast = None;
         }
-        let rest = (tally.work == 0.0 && !tally.blind).then_some(tally.flow.finished);
+        let rest = (tally.work == 0.0 && !tally.has_unknown).then_some(tally.flow.finished);
         let plans_by_estimates = rule.wait.is_some() || rule.forecast;
         // Most of a large fleet is at rest, and its estimators stay out of the processor's caches.
         if rule.queues.is_empty() || (!plans_by_estimates && rest.is_some() && rest == self.at_rest) {
             return None;
         }
-        if !tally.blind {
+        if !tally.has_unknown {
             self.sees_tasks_end = estimate::sees_tasks_end(rule, tally);
         }
         self.usage.advance(alarm.moment());

@@ -13,7 +13,7 @@ pub struct Ask {
     pub for_queries: u32,
     for_cpu: u32,
     for_memory: u32,
-    pub blind: bool,
+    pub has_unknown: bool,
     /// Some query is above `activate_above`.
     pub activates: bool,
 }
@@ -49,7 +49,7 @@ pub fn ask(pass: &mut Pass<'_>, gauges: &[Option<usize>], tracked: &Tracked, anc
                 *most = pods.max(*most);
             }
             Err(cause) => {
-                highest.blind = true;
+                highest.has_unknown = true;
                 pass.decision.reasons.push(Reason::Unknown { what: "metric", name: metric.name.clone(), cause });
             }
         }

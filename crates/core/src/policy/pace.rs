@@ -13,7 +13,7 @@ const LEAST_BETWEEN_STEPS: Duration = Duration::from_secs(1);
 const READINGS_RETURN_WITHIN: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
-pub struct Memory {
+pub struct PaceMemory {
     highest: Window,
     lowest: Window,
     /// When readings began, and the pods that were there before: nothing is known of why they were wanted.
@@ -38,7 +38,7 @@ struct Move {
     aim: u32,
 }
 
-impl Memory {
+impl PaceMemory {
     /// Returns the count, and how many pods may not be given up yet for want of history.
     pub fn apply(&mut self, pass: &mut Pass<'_>, wanted: u32) -> (u32, u32) {
         let (rule, current, now) = (pass.rule, pass.current, pass.alarm.now);

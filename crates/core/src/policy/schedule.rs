@@ -18,13 +18,13 @@ const LOOK_AGAIN_WITHIN: Duration = Duration::from_secs(12 * 3600);
 
 /// Zone arithmetic is slow, so it is done only when a schedule starts or ends.
 #[derive(Debug, Default)]
-pub struct Memory {
+pub struct ScheduleMemory {
     min: u32,
     /// On the wall clock, which can be set back as well as forward.
     valid: Range<Time>,
 }
 
-impl Memory {
+impl ScheduleMemory {
     pub fn min(&mut self, schedules: &[Schedule], alarm: &mut Alarm) -> u32 {
         if schedules.is_empty() {
             return 0;

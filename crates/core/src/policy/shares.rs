@@ -19,7 +19,7 @@ use crate::{Name, Reason};
 const MOST_QUEUE_REASONS: usize = 3;
 
 /// The workers of every consumer that shares a queue with this one must have been heard.
-pub fn deal_own(consumer: &mut Consumer, queues: &mut [Queue], world: &World<'_>, alarm: &mut Alarm) {
+pub fn add_own_queues(consumer: &mut Consumer, queues: &mut [Queue], world: &World<'_>, alarm: &mut Alarm) {
     prepare(consumer, queues, world, alarm);
     for link in 0..consumer.links.queues.len() {
         let (queue, entry) = consumer.links.queues[link];
@@ -32,7 +32,7 @@ pub fn deal_own(consumer: &mut Consumer, queues: &mut [Queue], world: &World<'_>
     }
 }
 
-pub fn deal_shared(consumers: &mut [Consumer], queues: &[Queue], world: &World<'_>, alarm: &mut Alarm) {
+pub fn add_shared_queues(consumers: &mut [Consumer], queues: &[Queue], world: &World<'_>, alarm: &mut Alarm) {
     for queue in queues.iter().filter(|queue| queue.is_shared()) {
         match read(queue, world, alarm) {
             Ok(depth) => split(consumers, queue, depth, world),
@@ -138,7 +138,7 @@ fn add_unknown(consumer: &mut Consumer, entry: usize, what: &'static str, name: 
         UnknownKind::Missing => consumer.tally.keep_one = Some(KeepOne::MissingQueue),
         UnknownKind::Empty | UnknownKind::NotFinite | UnknownKind::Failed => {}
     }
-    consumer.tally.blind = true;
+    consumer.tally.has_unknown = true;
     note(consumer, || Reason::Unknown { what, name: name.clone(), cause: unknown.detail.clone() });
 }
 
@@ -151,7 +151,7 @@ fn note(consumer: &mut Consumer, reason: impl FnOnce() -> Reason) {
 fn split(consumers: &mut [Consumer], queue: &Queue, depth: &Depth, world: &World<'_>) {
     let work = work::of(queue, depth);
     // A consumer that cannot see all its own work may be taking more than it has room for, and the others too little.
-    let unsure = |tally: &Tally| tally.blind || tally.partial;
+    let unsure = |tally: &Tally| tally.has_unknown || tally.partial;
     let in_doubt = work.total > 0.0 && queue.listings.iter().any(|listing| unsure(&consumers[listing.consumer].tally));
     for (&listing, part) in queue.listings.iter().zip(parts(consumers, queue, work.total, world)) {
         let consumer = &mut consumers[listing.consumer];

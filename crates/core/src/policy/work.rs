@@ -2,7 +2,7 @@
 //! and those of detached pods.
 
 use super::estimate::Flow;
-use super::workers::Heard;
+use super::workers::WorkerTotals;
 use crate::Name;
 use crate::links::Queue;
 use crate::reading::{Depth, InFlight, Partitions};
@@ -26,7 +26,7 @@ pub struct Tally {
     /// The pods that partitions can feed, if every queue has partitions.
     pub partitions: Option<Partitions>,
     /// Some reading is unknown.
-    pub blind: bool,
+    pub has_unknown: bool,
     /// Some reading is only a lower bound.
     pub partial: bool,
     /// A queue whose zero is too young to be believed.
@@ -37,7 +37,7 @@ pub struct Tally {
     /// The totals of finished tasks, of the queues that have one.
     pub finished: Option<f64>,
     pub keep_one: Option<KeepOne>,
-    pub workers: Heard,
+    pub workers: WorkerTotals,
     pub flow: Flow,
 }
 

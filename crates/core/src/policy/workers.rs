@@ -18,7 +18,7 @@ const HANDED_OVER_WITHIN: Duration = Duration::from_secs(10);
 
 /// What one consumer's workers said.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Heard {
+pub struct WorkerTotals {
     pub load: u32,
     pub deferred: u32,
     /// Of those, the tasks of removed pods that no other pod has yet reported. They may look like waiting messages.
@@ -38,7 +38,7 @@ pub struct Heard {
 }
 
 #[derive(Debug, Default)]
-pub struct Memory {
+pub struct WorkerMemory {
     /// Since when messages have waited beside an idle pod that holds deferred tasks.
     clogged_since: Option<Time>,
     /// Deferred tasks use up this consumer's prefetch, as they do with some clients on RabbitMQ 4. Their pods are then
@@ -99,7 +99,7 @@ pub fn hear(consumer: &mut Consumer, tracked: &Tracked, queues: &mut [Queue], al
         linked.iter().for_each(|&(queue, _)| queues[queue].at_workers.partial = true);
         return;
     }
-    let mut heard = Heard { all_answer: true, ..Heard::default() };
+    let mut heard = WorkerTotals { all_answer: true, ..WorkerTotals::default() };
     let mut deferred = Deferred::default();
     let mut pods = Counts::default();
     let mut partial = false;
@@ -181,9 +181,16 @@ fn hear_detached(pod: &TrackedPod, links: &Links, queues: &mut [Queue], deferred
     }
 }
 
-impl Memory {
+impl WorkerMemory {
     /// Fills in the pods that are no capacity. `waited` is the waiting work of the last pass.
-    fn count_useless(&mut self, heard: &mut Heard, pods: Counts, tracked: &Tracked, waited: f64, alarm: &mut Alarm) {
+    fn count_useless(
+        &mut self,
+        heard: &mut WorkerTotals,
+        pods: Counts,
+        tracked: &Tracked,
+        waited: f64,
+        alarm: &mut Alarm,
+    ) {
         let clogged = self.clogged(pods.idle_holders, heard.deferred, waited > 0.0, alarm);
         let useless = pods.unresponsive + pods.never_heard + pods.failing;
         let limit = self.unfit_limit.apply(useless, tracked, waited, alarm.now);

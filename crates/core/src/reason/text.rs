@@ -41,7 +41,7 @@ impl Display for Reason {
             ),
             Self::HeldUnknown { pods } => write!(f, "stays at {pods} until every reading is whole"),
             Self::OnUnknown { pods, after } => {
-                write!(f, "raised to {pods} by on_unknown, blind for over {}", Brief(*after))
+                write!(f, "raised to {pods} by on_unknown, with an unknown reading for over {}", Brief(*after))
             }
             Self::KeepOne(KeepOne::MissingQueue) => f.write_str("keeps 1 so that the worker can declare its queue"),
             Self::KeepOne(KeepOne::DeferredTasks) => f.write_str("keeps 1 for tasks that are due later"),

@@ -13,12 +13,12 @@ const COUNT_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Finished {
-    by_queue: HashMap<Name, Tally>,
+    by_queue: HashMap<Name, WorkerTotal>,
     counted_at: Option<Instant>,
 }
 
 #[derive(Default)]
-struct Tally {
+struct WorkerTotal {
     total: f64,
     /// Each worker's count, by its key.
     workers: HashMap<String, u64>,
@@ -44,7 +44,9 @@ impl Finished {
                 self.by_queue.remove(queue).unwrap_or_default()
             });
         }
-        let fresh = |(queue, old): (&Name, &Tally)| (queue.clone(), Tally { total: old.total, ..Tally::default() });
+        let fresh = |(queue, old): (&Name, &WorkerTotal)| {
+            (queue.clone(), WorkerTotal { total: old.total, ..WorkerTotal::default() })
+        };
         self.by_queue = before.iter().map(fresh).collect();
 
         let fields = ["successful_job_count", "failed_job_count", "queues"];

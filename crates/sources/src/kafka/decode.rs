@@ -1,8 +1,8 @@
 //! Decodes a reply without trusting its lengths.
 //!
 //! The codec reserves room for a list before it reads it, so four damaged bytes could ask for more memory than there is
-//! and end the process. A reply is therefore rehearsed first, with no length allowed to be absurd. A list that needed
-//! cutting down cannot be read to its end, so a rehearsal that succeeds shows that every length is true.
+//! and end the process. A reply is therefore read twice, first, with no length allowed to be absurd. A list that needed
+//! cutting down cannot be read to its end, so a first reading that succeeds shows that every length is true.
 
 use std::ops::Range;
 
@@ -17,9 +17,9 @@ use super::error::ConnectionError;
 const LONGEST_VARINT: u8 = 3;
 
 pub(super) fn decode<R: Decodable + HeaderVersion>(frame: Bytes, version: i16) -> Result<R, ConnectionError> {
-    let mut rehearsal = Rehearsal { frame: frame.clone(), altered: false, varint_bytes: 0 };
-    let reply = read(&mut rehearsal, version)?;
-    if rehearsal.altered { read(&mut { frame }, version) } else { Ok(reply) }
+    let mut check = LengthCheck { frame: frame.clone(), altered: false, varint_bytes: 0 };
+    let reply = read(&mut check, version)?;
+    if check.altered { read(&mut { frame }, version) } else { Ok(reply) }
 }
 
 fn read<R: Decodable + HeaderVersion>(frame: &mut impl ByteBuf, version: i16) -> Result<R, ConnectionError> {
@@ -27,14 +27,14 @@ fn read<R: Decodable + HeaderVersion>(frame: &mut impl ByteBuf, version: i16) ->
     R::decode(frame, version).map_err(ConnectionError::codec)
 }
 
-struct Rehearsal {
+struct LengthCheck {
     frame: Bytes,
     /// A number was cut down. It may have been a port or an id rather than a length.
     altered: bool,
     varint_bytes: u8,
 }
 
-impl Buf for Rehearsal {
+impl Buf for LengthCheck {
     fn remaining(&self) -> usize {
         self.frame.remaining()
     }
@@ -62,7 +62,7 @@ impl Buf for Rehearsal {
     }
 }
 
-impl ByteBuf for Rehearsal {
+impl ByteBuf for LengthCheck {
     fn peek_bytes(&mut self, range: Range<usize>) -> Bytes {
         self.frame.slice(range)
     }

@@ -25,7 +25,7 @@ pub(super) const LOG_END: i64 = -1;
 pub(super) type Wanted = BTreeMap<GroupId, BTreeSet<Partition>>;
 /// An offset or the reason for none, by partition. Kafka gives -1 where there is no commit.
 type Offsets = HashMap<Partition, Result<i64, Error>>;
-type Answer = (GroupId, Result<Offsets, Error>);
+type GroupOffsets = (GroupId, Result<Offsets, Error>);
 
 pub(super) struct Commits(HashMap<GroupId, Result<Offsets, Error>>);
 
@@ -60,7 +60,7 @@ impl Commits {
     }
 }
 
-async fn ask_coordinator(broker: &mut Broker, groups: Vec<&GroupId>, wanted: &Wanted) -> Vec<Answer> {
+async fn ask_coordinator(broker: &mut Broker, groups: Vec<&GroupId>, wanted: &Wanted) -> Vec<GroupOffsets> {
     match broker.ask(|version| commit_requests(&groups, wanted, version >= MANY_GROUPS)).await {
         Ok(replies) => groups.into_iter().zip(replies).flat_map(commit_answers).collect(),
         Err(error) => groups.into_iter().map(|group| (group.clone(), Err(error.clone()))).collect(),
@@ -88,7 +88,7 @@ fn commit_requests(groups: &[&GroupId], wanted: &Wanted, together: bool) -> Vec<
 }
 
 /// A reply names its groups, or else is about the one that was `asked` for.
-fn commit_answers((asked, reply): (&GroupId, OffsetFetchResponse)) -> Vec<Answer> {
+fn commit_answers((asked, reply): (&GroupId, OffsetFetchResponse)) -> Vec<GroupOffsets> {
     let answer = |group: &GroupId, code, offsets| {
         (group.clone(), Error::check(code, || describe_group(group)).map(|()| offsets))
     };

@@ -27,14 +27,14 @@ pub struct Status {
 
 /// What a source's lanes keep together, and what outlives them.
 #[derive(Default)]
-pub struct Tally {
+pub struct SweepCounts {
     sweeps: AtomicU64,
     failures: AtomicU64,
     /// An outage is logged once, and not by every lane.
     logged_error: Mutex<Option<Name>>,
 }
 
-impl Tally {
+impl SweepCounts {
     fn log_change(&self, source: &str, error: Option<&Name>) {
         let mut logged = self.logged_error.lock().unwrap_or_else(PoisonError::into_inner);
         match error {
@@ -57,7 +57,7 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn start(link: Arc<Link>, probes: Vec<Probe>, sweeps: mpsc::Sender<Sweep>, tally: Arc<Tally>) -> Self {
+    pub fn start(link: Arc<Link>, probes: Vec<Probe>, sweeps: mpsc::Sender<Sweep>, tally: Arc<SweepCounts>) -> Self {
         let (probes, wanted) = watch::channel(probes.into());
         let (report, status) = watch::channel(Status::default());
         let pace = Pace::new(link.settings().kind.fastest);
@@ -85,7 +85,7 @@ struct Sweeper {
     pace: Pace,
     metering: Option<Metering>,
     report: watch::Sender<Status>,
-    tally: Arc<Tally>,
+    tally: Arc<SweepCounts>,
 }
 
 impl Sweeper {

@@ -28,7 +28,7 @@ pub struct Sqs {
     naming: Naming,
     poll: Duration,
     zero_after: Duration,
-    memory: Mutex<Memory>,
+    memory: Mutex<SweepMemory>,
     /// In the last sweep.
     queues_read: AtomicUsize,
     pages_listed: AtomicUsize,
@@ -36,7 +36,7 @@ pub struct Sqs {
 
 /// Holds only what the last sweep used.
 #[derive(Default)]
-struct Memory {
+struct SweepMemory {
     /// By their names in SQS.
     queues: BTreeMap<String, Queue>,
     /// By what the names start with.
@@ -113,7 +113,7 @@ impl Sqs {
         Ok(probes.iter().zip(selections).map(|(probe, selection)| reading(probe, selection, &depths)).collect())
     }
 
-    async fn list(&self, memory: &mut Memory, probes: &[Probe], round: Round<'_>) {
+    async fn list(&self, memory: &mut SweepMemory, probes: &[Probe], round: Round<'_>) {
         let mut before = std::mem::take(&mut memory.listings);
         let mut due = Vec::new();
         for start in probes.iter().filter_map(pattern_of).map(|pattern| self.naming.start_of(pattern)) {
@@ -132,7 +132,7 @@ impl Sqs {
     }
 
     /// Also brings each of its queues into the memory.
-    fn select(&self, probe: &Probe, memory: &mut Memory, before: &mut BTreeMap<String, Queue>) -> Selection {
+    fn select(&self, probe: &Probe, memory: &mut SweepMemory, before: &mut BTreeMap<String, Queue>) -> Selection {
         let Probe::Queue(QueueProbe { selector, .. }) = probe else {
             return Err(Unknown::failed("an SQS source has queues, and runs no queries"));
         };

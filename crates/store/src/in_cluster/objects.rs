@@ -78,7 +78,7 @@ impl Objects {
         let earlier = known.seen.get(&id).filter(|earlier| earlier.uid == seen.uid);
         let has_changed = earlier.is_none_or(|earlier| earlier.generation != seen.generation);
         if earlier.is_none() {
-            // A namesake that was deleted unseen leaves it no last valid form.
+            // It must not inherit the last valid form of an earlier object of this name, whose deletion we missed.
             known.judge.remove(&id);
         }
         if has_changed {

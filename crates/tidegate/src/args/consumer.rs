@@ -48,8 +48,8 @@ impl ConsumerName {
         let mut known: Vec<_> = valid.chain(rules.problems.iter().filter_map(|it| it.consumer.clone())).collect();
         known.sort();
         known.dedup();
-        let namesakes: Vec<&ConsumerId> = known.iter().filter(|other| other.name == id.name).collect();
-        match namesakes[..] {
+        let of_that_name: Vec<&ConsumerId> = known.iter().filter(|other| other.name == id.name).collect();
+        match of_that_name[..] {
             _ if known.contains(&id) => Ok(id),
             [only] if self.namespace.is_none() && cluster.namespace.is_none() => Ok(only.clone()),
             _ => Err(Error::no_such_consumer(&id, &known)),

@@ -1,6 +1,6 @@
 //! The accept loop, with limits that keep slow or numerous clients from costing the controller much.
 //!
-//! A full house turns out its oldest guest instead of refusing the newest: otherwise clients that only hold
+//! At the limit it closes the oldest connection instead of refusing the newest: otherwise clients that only hold
 //! connections open could fail the liveness probe, and so restart the controller.
 
 use std::collections::VecDeque;

@@ -36,7 +36,7 @@ pub(super) struct Pod {
     /// We saw the container before this one.
     pub restarted: bool,
     pub was_idle: bool,
-    /// The last look at its mailboxes found a namesake, or failed.
+    /// The last look at its mailboxes found another worker of the same name, or failed.
     pub was_shared: bool,
 }
 

@@ -35,7 +35,7 @@ pub(super) struct Node {
     is_silent: bool,
     backoff: Backoff,
     unencodable: Unencodable,
-    /// It may share its mailbox with a namesake, as far as the broker has said.
+    /// It may share its mailbox with another worker of its name, as far as the broker has said.
     pub may_share: bool,
     pub stats: Option<Summary>,
     pub counts: TaskCounts,

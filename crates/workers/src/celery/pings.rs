@@ -22,10 +22,10 @@ pub(super) struct Pings {
     /// How many mailboxes there were, when they were last listed in place of a round.
     pub listed: usize,
     nodes: usize,
-    by_host: HashMap<Name, HashMap<Name, Heard>>,
+    by_host: HashMap<Name, HashMap<Name, PingAnswers>>,
 }
 
-struct Heard {
+struct PingAnswers {
     at: Instant,
     round: u64,
     /// The last round in which the name answered twice.
@@ -60,9 +60,9 @@ impl Pings {
         let nodes = self.by_host.entry(host(&node).into()).or_default();
         if let Some(heard) = nodes.get_mut(&node) {
             let twice = if heard.round == round { Some(round) } else { heard.twice };
-            *heard = Heard { at, round: heard.round.max(round), twice };
+            *heard = PingAnswers { at, round: heard.round.max(round), twice };
         } else {
-            nodes.insert(node, Heard { at, round, twice: None });
+            nodes.insert(node, PingAnswers { at, round, twice: None });
             self.nodes += 1;
         }
     }
@@ -105,7 +105,7 @@ mod tests {
     }
 
     #[test]
-    fn an_answer_to_a_round_that_was_never_called_hides_no_namesake() {
+    fn an_answer_to_a_round_that_was_never_called_hides_no_duplicate_name() {
         let mut pings = Pings::default();
         let round = pings.begin_round();
         for round in [u64::MAX, round, round] {

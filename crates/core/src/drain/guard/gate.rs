@@ -28,7 +28,10 @@ pub fn admit(tracked: &Tracked, workload: &Workload, records: &Records, alarm: &
         pods().filter(|(pod, record)| pod.is_live() && record.is_none()).map(|(pod, _)| pod).collect();
     let mut for_replica_sets = None;
     for ((pod, record), is_admitted) in pods().zip(&mut admitted) {
-        let Some(record) = record.as_ref().filter(|_| !*is_admitted) else { continue };
+        if *is_admitted {
+            continue;
+        }
+        let Some(record) = record.as_ref() else { continue };
         let needed = match (record.cause, workload.removal) {
             (RetirementCause::Eviction, _) => needed_in_eviction(record, workload, alarm),
             (RetirementCause::Rollout, Removal::ByOrdinal { first }) => {

@@ -46,7 +46,7 @@ pub fn find(
             return noted.or_else(|| picked(pod)).or_else(|| Some(new(RetirementCause::Rollout, timeout, alarm)));
         }
         if mark.is_none() {
-            return noted.filter(|_| leaving_for_good);
+            return if leaving_for_good { noted } else { None };
         }
         match (noted, workload.removal) {
             (Some(noted), _) if noted.cause == RetirementCause::Eviction => {

@@ -41,7 +41,7 @@ pub fn removal(pod: &TrackedPod, goal: &Goal<'_>, plan: &mut Plan<'_>) -> Option
         return Some(Means::Deletion);
     }
     // `kubectl drain` evicts by name. If it missed this pod's end, it would go on to the one that replaces it.
-    if exit.has_namesake && alarm.waits_for(pod.departure?.harmless_since? + DRAIN_RETRIES_WITHIN) {
+    if exit.successor_takes_its_name && alarm.waits_for(pod.departure?.harmless_since? + DRAIN_RETRIES_WITHIN) {
         return None;
     }
     // The webhook would refuse our own eviction too.
@@ -50,7 +50,10 @@ pub fn removal(pod: &TrackedPod, goal: &Goal<'_>, plan: &mut Plan<'_>) -> Option
 
 /// Remembers a pod whose deadline has come before its proof.
 pub fn note_timeouts(tracked: &mut Tracked, alarm: &mut Alarm) {
-    let Some(state) = tracked.guard.as_mut().filter(|_| tracked.has_touched_pods) else { return };
+    if !tracked.has_touched_pods {
+        return;
+    }
+    let Some(state) = tracked.guard.as_mut() else { return };
     for pod in &tracked.pods {
         let is_overdue = pod.exit.as_ref().is_some_and(|exit| exit.is_overdue(alarm));
         if is_overdue && !pod.contact.is_idle() && (pod.pod.has_ended || !safety::cannot_work(pod, alarm)) {

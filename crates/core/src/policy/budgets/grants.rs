@@ -32,7 +32,7 @@ impl User {
     }
 
     /// Lowest first: the largest part that it holds of any of its budgets, over its weight. A tie goes to whoever runs
-    /// that pod already, so that equal claims never trade the odd pod back and forth.
+    /// that pod already, so that equal claims never trade a pod back and forth.
     fn turn(&self, at: usize, accounts: &[Account]) -> Reverse<(u64, bool, usize)> {
         let part = |&(account, units): &(usize, u64)| {
             (units * u64::from(self.granted)) as f64 / (f64::from(accounts[account].budget.limit.max(1)) * self.weight)

@@ -118,7 +118,7 @@ impl TaskTime {
         let busy = flow.in_flight.unwrap_or_else(|| {
             flow.work.min(all_slots / share).min(tally.partitions.map_or(f64::INFINITY, |fed| f64::from(fed.with_work)))
         });
-        let finished = flow.finished.filter(|finished| finished.is_finite() && !tally.blind);
+        let finished = flow.finished.filter(|finished| finished.is_finite() && !tally.has_unknown);
         let previous = std::mem::replace(&mut self.previous, finished.map(|finished| (now, busy, finished)));
         let (Some((then, busy_then, finished_then)), Some(finished)) = (previous, finished) else {
             self.open = Sample::default();

@@ -35,7 +35,7 @@ impl Progress {
         let tally = evidence.tally;
         self.has_stalled = false;
         // A reading that is unknown neither raises the trouble nor restarts the five minutes.
-        if tally.blind && tally.waiting == 0.0 {
+        if tally.has_unknown && tally.waiting == 0.0 {
             return;
         }
         let has_fallen = tally.waiting < self.waiting;

@@ -45,7 +45,11 @@ impl Capacity<'_> {
         let (mut too_few, mut enough) = (0, (tasks / self.slots).ceil() as u32);
         while enough - too_few > 1 {
             let middle = too_few + (enough - too_few) / 2;
-            *(if suffices(middle) { &mut enough } else { &mut too_few }) = middle;
+            if suffices(middle) {
+                enough = middle;
+            } else {
+                too_few = middle;
+            }
         }
         enough
     }

@@ -48,8 +48,8 @@ const FAULTS: [Fault; 11] = [
 const UNDER_THE_GUARD: [Fault; 4] = [
     Fault::KillApiServer,
     Fault::RestartApiServer,
-    Fault::StallControllers(Stall::Freeze),
-    Fault::StallControllers(Stall::Kill),
+    Fault::StallControllers(Stall::Frozen),
+    Fault::StallControllers(Stall::Killed),
 ];
 
 /// Without it, each of these holds scale-in for two minutes, so they come seldom, or there would be no scale-in to judge.

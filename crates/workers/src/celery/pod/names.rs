@@ -75,7 +75,7 @@ impl PodCall<'_> {
             .map_or(Ok(()), |node| Err(Error::DuplicateName(node.clone())))
     }
 
-    /// On RabbitMQ namesakes take turns at one mailbox, so each question gets one answer, and the roll shows nothing.
+    /// On RabbitMQ, workers of one name take turns at one mailbox, so a ping gets one answer and shows no duplicate.
     async fn check_mailboxes(&mut self) -> Result<(), Error> {
         let pidbox = self.context.pidbox;
         let check = async |node: &mut Node| {
@@ -88,7 +88,7 @@ impl PodCall<'_> {
         outcome.map(drop)
     }
 
-    /// Looks afresh for workers and for namesakes.
+    /// Looks afresh for workers, and for names that two of them have.
     pub(super) async fn confirm_names(&mut self) -> Result<(), Error> {
         self.search(FRESH).await?;
         self.check_mailboxes().await?;

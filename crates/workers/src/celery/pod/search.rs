@@ -39,7 +39,7 @@ impl PodCall<'_> {
         self.add_from_roll_call()
     }
 
-    /// Where messages are broadcast anyway, a roll call also shows who else listens, and on Redis any namesake.
+    /// Where messages are broadcast anyway, a ping also shows who else listens, and on Redis any duplicate name.
     fn needs_search(&self) -> bool {
         self.is_discovering() || !self.context.pidbox.is_direct()
     }

@@ -18,12 +18,12 @@ const LARGE_BYTES: u64 = 128 * 1024;
 /// Large answers that may be waiting for their readers at once.
 const MAX_LARGE_ANSWERS: usize = 4;
 
-pub(crate) struct Rations {
+pub(crate) struct Throttle {
     next_turn: Mutex<Instant>,
     large_answers: Arc<Semaphore>,
 }
 
-impl Rations {
+impl Throttle {
     pub(crate) fn new() -> Arc<Self> {
         let large_answers = Arc::new(Semaphore::new(MAX_LARGE_ANSWERS));
         Arc::new(Self { next_turn: Mutex::new(Instant::now()), large_answers })
@@ -31,8 +31,8 @@ impl Rations {
 }
 
 /// Runs handlers one at a time, in order of arrival, with a rest after each.
-pub(crate) async fn take_turns(State(rations): State<Arc<Rations>>, request: Request, next: Next) -> Response {
-    let mut next_turn = rations.next_turn.lock().await;
+pub(crate) async fn limit_time(State(throttle): State<Arc<Throttle>>, request: Request, next: Next) -> Response {
+    let mut next_turn = throttle.next_turn.lock().await;
     sleep_until(*next_turn).await;
     let began = Instant::now();
     let response = next.run(request).await;
@@ -41,12 +41,12 @@ pub(crate) async fn take_turns(State(rations): State<Arc<Rations>>, request: Req
 }
 
 /// Ties each large answer to a permit, which comes back when its last byte is sent or its connection ends.
-pub(crate) async fn limit_large(State(rations): State<Arc<Rations>>, request: Request, next: Next) -> Response {
+pub(crate) async fn limit_large(State(throttle): State<Arc<Throttle>>, request: Request, next: Next) -> Response {
     let response = next.run(request).await;
     if response.body().size_hint().lower() < LARGE_BYTES {
         return response;
     }
-    let Ok(permit) = rations.large_answers.clone().try_acquire_owned() else {
+    let Ok(permit) = throttle.large_answers.clone().try_acquire_owned() else {
         return Refusal::unavailable("other clients are still reading large answers; try again shortly")
             .into_response();
     };
