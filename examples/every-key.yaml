@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../deploy/chart/files/rules.schema.json
-# Every key of a rule, in use. docs/rules.md says what each one does.
+# Every key of a rule, in use. docs/reference/rules.md says what each one does.
 version: 1
 consumers:
   - name: mailer

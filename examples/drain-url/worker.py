@@ -5,7 +5,7 @@
     redis-cli lpush jobs 20
     curl localhost:8080/drain
 
-The part to copy is `Gate`. docs/drain-url.md has the contract.
+The part to copy is `Gate`. docs/guides/drain-url.md has the contract.
 """
 
 import json

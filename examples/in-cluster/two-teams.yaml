@@ -1,4 +1,4 @@
-# The platform's budget, and the rules of two teams. docs/rules-in-cluster.md explains them.
+# The platform's budget, and the rules of two teams. docs/guides/rules-in-cluster.md explains them.
 apiVersion: tidegate.dev/v1alpha1
 kind: ScalingBudget
 metadata: {name: elasticsearch, namespace: tidegate}

@@ -122,7 +122,7 @@ pub fn schema() -> Json {
     let head = json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Tidegate rule file",
-        "description": "docs/rules.md explains each key. `tidegate validate` checks more than a schema can.",
+        "description": "docs/reference/rules.md explains each key. `tidegate validate` checks more than a schema can.",
         "patternProperties": {"^(x-|\\$schema$)": {}},
     });
     joined(head, map::schema::<Outline>(Dialect::File))

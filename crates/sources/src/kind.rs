@@ -1,4 +1,4 @@
-//! A kind of source, and its typed configuration. `docs/adding-a-source.md` walks through it.
+//! A kind of source, and its typed configuration. `docs/design/adding-a-source.md` walks through it.
 
 use std::time::Duration;
 

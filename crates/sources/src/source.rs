@@ -1,4 +1,4 @@
-//! What an open source has to provide. `docs/adding-a-source.md` walks through it.
+//! What an open source has to provide. `docs/design/adding-a-source.md` walks through it.
 
 use std::collections::HashMap;
 use std::net::IpAddr;

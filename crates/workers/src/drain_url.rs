@@ -1,4 +1,4 @@
-//! Workers that answer for themselves over HTTP. `docs/drain-url.md` is the contract.
+//! Workers that answer for themselves over HTTP. `docs/guides/drain-url.md` is the contract.
 
 use std::net::SocketAddr;
 

@@ -158,7 +158,11 @@ async fn map_of(peer: &mut Peer, servers: &Servers) -> Result<SlotMap, Name> {
         return Err(if detail.contains("cluster support disabled") {
             format!("{node} is no node of a Cluster; write {}", servers.in_form(Form::Server)).into()
         } else {
-            format!("{node} answered {} {detail}; docs/redis.md lists what the user needs", refusal.code()).into()
+            format!(
+                "{node} answered {} {detail}; docs/reference/sources/redis.md lists what the user needs",
+                refusal.code()
+            )
+            .into()
         });
     }
     let map = String::from_redis_value(reply).ok().and_then(|text| SlotMap::parse(&text, &node.host));

@@ -15,7 +15,7 @@ pub fn parse<T: FromRedisValue>(reply: Reply, key: &str) -> Result<T, Unknown> {
     let advice = match refusal.code() {
         "ERR" if detail.contains("no such key") => return Err(Unknown::missing(format!("key {key:?} does not exist"))),
         "WRONGTYPE" => "; check the queue's name and the URL's `layout`",
-        "NOPERM" => "; docs/redis.md lists what the user needs",
+        "NOPERM" => "; docs/reference/sources/redis.md lists what the user needs",
         _ => "",
     };
     Err(Unknown::failed(format!("key {key:?}: Redis answered {} {detail}{advice}", refusal.code())))

@@ -96,7 +96,7 @@ async fn ask_one(peer: &mut Peer, name: &str) -> Result<Verdict, Name> {
         } else if detail.contains("unknown command") {
             "is no Sentinel; give the Sentinels' port, which is usually 26379, or write redis://".into()
         } else {
-            format!("answered {} {detail}; docs/redis.md lists what the user needs", refusal.code())
+            format!("answered {} {detail}; docs/reference/sources/redis.md lists what the user needs", refusal.code())
         };
         return Err(format!("{sentinel} {why}").into());
     }

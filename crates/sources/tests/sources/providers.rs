@@ -3,7 +3,7 @@
 use tidegate_lab::scratch_dir;
 use tidegate_sources::Config;
 
-const PAGE: &str = include_str!("../../../../docs/sources.md");
+const PAGE: &str = include_str!("../../../../docs/reference/sources.md");
 
 #[test]
 fn every_row_is_a_source_that_is_taken() {

@@ -23,7 +23,7 @@ const RELEASED_RIGHTS: &str =
 
 /// The manual's `ACL SETUSER` line that has this right, in words.
 fn documented_user(right: &str) -> Vec<&'static str> {
-    let mut lines = include_str!("../../../../docs/redis.md").lines();
+    let mut lines = include_str!("../../../../docs/reference/sources/redis.md").lines();
     lines.find(|line| line.starts_with("ACL SETUSER ") && line.contains(right)).unwrap().split(' ').collect()
 }
 

@@ -4,7 +4,7 @@ use crate::args::values;
 use crate::terminal;
 
 #[derive(clap::Args)]
-#[command(after_help = "The top of each file says how to load it. docs/frameworks.md has whole recipes.
+#[command(after_help = "The top of each file says how to load it. docs/guides/frameworks.md has whole recipes.
 
 Examples:
   tidegate adapter bullmq | kubectl apply -n shop -f -

@@ -128,7 +128,7 @@ async fn an_adapter_is_printed_as_a_config_map_that_holds_its_file() {
 async fn every_recipe_of_the_manual_is_a_valid_rule_for_its_source() {
     let tidegate = Tidegate::new(env!("CARGO_BIN_EXE_tidegate"));
     let mut checked = 0;
-    for section in include_str!("../../../../docs/frameworks.md").split("\n##") {
+    for section in include_str!("../../../../docs/guides/frameworks.md").split("\n##") {
         let Some((_, rule)) = section.split_once("```yaml\n- ") else { continue };
         tidegate.write("rules.yaml", format!("consumers:\n- {}", rule.split("```").next().unwrap()));
         let url = section.split_once("`--source ").and_then(|(_, rest)| rest.split('`').next());

@@ -1,4 +1,4 @@
-//! The real HPA controller, fed through the real API server by the manifests of docs/metrics-api.md.
+//! The real HPA controller, fed through the real API server by the manifests of docs/guides/metrics-api.md.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use tidegate_lab::{
     throughout,
 };
 
-const PAGE: &str = include_str!("../../../../docs/metrics-api.md");
+const PAGE: &str = include_str!("../../../../docs/guides/metrics-api.md");
 
 fn tidegate() -> Tidegate {
     Tidegate::new(env!("CARGO_BIN_EXE_tidegate"))

@@ -174,7 +174,7 @@ async fn an_hpa_is_imported_from_the_cluster_as_a_valid_rule_file() {
     assert!(fail(&tidegate, "import -f rules.yaml", 1).await.contains("found no HorizontalPodAutoscaler"));
 }
 
-/// The steps of docs/migrating.md.
+/// The steps of docs/start/migrating.md.
 #[tokio::test]
 async fn an_imported_rule_takes_over_when_the_printed_command_is_run() {
     let cluster = Cluster::shared().await;

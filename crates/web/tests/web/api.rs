@@ -118,7 +118,10 @@ async fn every_documented_path_answers_and_every_schema_is_defined() {
     assert_eq!(paths.len(), 7);
     for path in paths.keys() {
         assert_eq!(scene.get(&path.replace("{namespace}", "jobs").replace("{name}", "mailer")).await.0, 200, "{path}");
-        assert!(include_str!("../../../../docs/api.md").contains(&format!("`{path}`")), "docs/api.md lacks {path}");
+        assert!(
+            include_str!("../../../../docs/reference/api.md").contains(&format!("`{path}`")),
+            "docs/reference/api.md lacks {path}"
+        );
     }
     for reference in document.to_string().split("#/components/schemas/").skip(1) {
         let name = reference.split('"').next().unwrap();

@@ -10,7 +10,7 @@ use crate::scene::{MARKUP, Scene, rule};
 
 const ALERTS: &str = include_str!("../../../../deploy/chart/files/alerts.yaml");
 const GRAFANA: &str = include_str!("../../../../deploy/chart/files/grafana-dashboard.json");
-const PAGE: &str = include_str!("../../../../docs/monitoring.md");
+const PAGE: &str = include_str!("../../../../docs/operating/monitoring.md");
 
 fn metric_names(text: &str) -> BTreeSet<&str> {
     let words = text.split(|character: char| !character.is_ascii_alphanumeric() && character != '_');

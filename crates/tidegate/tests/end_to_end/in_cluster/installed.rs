@@ -61,7 +61,7 @@ async fn on_the_real_node_two_teams_keep_their_own_rules_and_share_a_budget() {
 
 /// Runs the manual's health check in Redis, which has the same version of Lua as Argo CD.
 async fn shows_in_argo_cd(company: &Company, team: &Team, expected: &str) {
-    let manual = std::fs::read_to_string(project("docs/operating.md")).unwrap();
+    let manual = std::fs::read_to_string(project("docs/operating/running.md")).unwrap();
     let check = manual.split_once("tidegate.dev_ScalingRule: |").unwrap().1.split_once("```").unwrap().0;
     let script = format!("local obj = cjson.decode(ARGV[1]) return (function() {check} end)().status");
     eventually_eq("the rule's health", expected.to_owned(), async || {
