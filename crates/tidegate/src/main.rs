@@ -3,6 +3,8 @@
 mod args;
 mod commands;
 mod figures;
+#[cfg(test)]
+mod flag_reference;
 mod logging;
 mod ports;
 mod rule_report;

@@ -9,10 +9,7 @@ fn assert_current(path: &str, expected: &str) {
     if std::env::var_os("TIDEGATE_REGENERATE").is_some() {
         std::fs::write(format!("{}/../../{path}", env!("CARGO_MANIFEST_DIR")), expected).unwrap();
     }
-    assert!(
-        repository_file(path) == expected,
-        "{path} is outdated; run `TIDEGATE_REGENERATE=1 ./dev test generated::`"
-    );
+    assert!(repository_file(path) == expected, "{path} is outdated; run `TIDEGATE_REGENERATE=1 ./dev test generated`");
 }
 
 #[test]

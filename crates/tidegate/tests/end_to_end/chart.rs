@@ -6,6 +6,7 @@ mod guard;
 mod guard_values;
 mod installation;
 mod platform_values;
+mod tutorial;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -13,6 +13,7 @@ mod in_cluster;
 mod job;
 mod kafka;
 mod left_fences;
+mod manual;
 mod metrics_api;
 mod overrides;
 mod pod_metrics;
