@@ -63,8 +63,9 @@ impl ControlPlane {
             .arg("--requestheader-group-headers=X-Remote-Group")
             .arg("--requestheader-extra-headers-prefix=X-Remote-Extra-")
             .env("GOGC", "400");
-        if real_node {
+        if real_node && !options.hpa {
             // There is no kube-proxy, so the API server calls a webhook's Service at one of its pods' addresses.
+            // That rules out the ExternalName Service through which an HPA reads its metrics here.
             command.arg("--enable-aggregator-routing");
         }
         let ready = "Serving securely";
