@@ -10,7 +10,8 @@ use futures::{StreamExt, stream};
 use tidegate_core::ConsumerId;
 use tidegate_core::learned::Urgency;
 use tidegate_formats::learned::{self, Unpacked};
-use tokio::task::spawn_blocking;
+use tokio::sync::Mutex;
+use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -36,7 +37,7 @@ impl Keeper {
     /// Without a `term` it only reads, as for a dry run.
     pub fn start(archive: Arc<dyn Archive>, shared: Arc<Shared>, term: Option<Term>) -> Self {
         let stop = CancellationToken::new();
-        let task = tokio::spawn(Keeping { archive, shared, term }.run(stop.clone()));
+        let task = tokio::spawn(Keeping { archive, shared, term, thread: Mutex::default() }.run(stop.clone()));
         Self { task: AbortOnDropHandle::new(task), stop }
     }
 
@@ -51,6 +52,7 @@ struct Keeping {
     archive: Arc<dyn Archive>,
     shared: Arc<Shared>,
     term: Option<Term>,
+    thread: Mutex<()>,
 }
 
 #[derive(Clone, Copy)]
@@ -119,7 +121,7 @@ impl Keeping {
 
     async fn load(&self, number: usize) -> Result<(), Failure> {
         let Some(bytes) = self.archive.read(number).await? else { return Ok(()) };
-        let (unpacked, bytes) = spawn_blocking(move || (learned::unpack(&bytes), bytes)).await?;
+        let (unpacked, bytes) = self.off_the_loop(move || (learned::unpack(&bytes), bytes)).await?;
         let flaw = match &unpacked {
             Ok(Unpacked { corrupt: 0, .. }) => None,
             Ok(Unpacked { corrupt, .. }) => Some(format!("{corrupt} of its entries are corrupt")),
@@ -156,7 +158,7 @@ impl Keeping {
 
     async fn store(&self, number: usize) -> Result<usize, Failure> {
         let consumers = self.shared.lock().fleet.learned(|id| part_of(id) == number);
-        let packed = spawn_blocking(move || learned::pack(consumers)).await??;
+        let packed = self.off_the_loop(move || learned::pack(consumers)).await??;
         if packed.is_shortened {
             self.note(
                 number,
@@ -168,6 +170,12 @@ impl Keeping {
             self.archive.write(number, packed.bytes).await?;
         }
         Ok(bytes)
+    }
+
+    /// One job at a time, since each further thread would keep half a megabyte in an allocator arena of its own.
+    async fn off_the_loop<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> Result<T, JoinError> {
+        let _turn = self.thread.lock().await;
+        spawn_blocking(job).await
     }
 
     fn may_write(&self) -> bool {

@@ -32,7 +32,7 @@ impl Guard {
 /// A line begins like `W1231 10:07:20.123456`, in local time and without a year.
 fn logged_at(line: &str) -> Option<f64> {
     let zone = TimeZone::system();
-    let stamp = format!("{}{}", Timestamp::now().to_zoned(zone.clone()).year(), line.get(1..21)?);
-    let time = DateTime::strptime("%Y%m%d %H:%M:%S%.f", stamp).ok()?.to_zoned(zone).ok()?;
-    Some(time.timestamp().as_duration().as_secs_f64())
+    let stamp = format!("{}{}", zone.to_datetime(Timestamp::now()).year(), line.get(1..21)?);
+    let time = zone.to_timestamp(DateTime::strptime("%Y%m%d %H:%M:%S%.f", stamp).ok()?).ok()?;
+    Some(time.as_duration().as_secs_f64())
 }
