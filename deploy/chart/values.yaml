@@ -72,6 +72,8 @@ releaseHook:
   enabled: true
   # A workload that is smaller is raised to this, since nothing will wake it any more.
   atLeast: 1
+  # Leave the reports and forecasts for a later install of the same name.
+  keepLearned: false
   # These win over podLabels and podAnnotations. A Job never ends while a mesh's plain sidecar runs in it.
   podLabels: {}
   podAnnotations: {}

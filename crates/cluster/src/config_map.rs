@@ -2,6 +2,7 @@
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::DeleteParams;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
@@ -18,6 +19,15 @@ impl Cluster {
             Ok(found) => Ok(found.binary_data.and_then(|mut data| data.remove(key)).map(|bytes| bytes.0)),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
+        }
+    }
+
+    /// One that does not exist counts as deleted.
+    pub async fn delete_config_map(&self, name: &str) -> Result<(), ApiError> {
+        let request = Resource::config_maps().object(self.namespace(), name).delete(&DeleteParams::default());
+        match self.api.call::<IgnoredAny>(request).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
         }
     }
 

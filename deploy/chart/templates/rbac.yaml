@@ -40,8 +40,9 @@
 {{- range until 32 }}{{ $parts = append $parts (printf "%s-learned-%d" $name .) }}{{ end }}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ join ", " $parts }}], verbs: [get{{ ternary "" ", create, patch" .Values.dryRun }}]}
 {{- if and .Values.releaseHook.enabled (not .Values.dryRun) }}
-{{- /* The release hook stops the controller first, and deletes its Lease last. */}}
+{{- /* The release hook stops the controller first, and deletes its Lease and what it has learned last. */}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [delete]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [{{ join ", " $parts }}], verbs: [delete]}
 - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ include "tidegate.deployments" . }}], verbs: [get, patch]}
 {{- end }}
 {{- include "tidegate.objectRules" (dict "root" . "resource" "scalingbudgets") }}

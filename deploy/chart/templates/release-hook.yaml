@@ -23,4 +23,7 @@ spec:
             - --all
             - --at-least={{ .Values.releaseHook.atLeast }}
             - --stop={{ include "tidegate.deployments" . }}
+            {{- if not .Values.releaseHook.keepLearned }}
+            - --forget
+            {{- end }}
 {{- end }}

@@ -121,9 +121,11 @@ impl Bench {
     async fn writes_at_rest(&self) -> usize {
         // The last change's Event may still be on its way.
         sleep(Duration::from_secs(2)).await;
-        let before = self.namespace.writes().len();
+        // What the bursts taught is saved up to a minute after them.
+        let writes = || self.namespace.writes().iter().filter(|write| write.resource != "configmaps").count();
+        let before = writes();
         sleep(REST).await;
-        self.namespace.writes().len() - before
+        writes() - before
     }
 
     async fn reached(&mut self, name: &str, count: i32) -> Instant {

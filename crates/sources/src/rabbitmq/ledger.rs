@@ -88,8 +88,11 @@ impl Ledger {
             }
             let census = census.filter(|census| census.covers(name));
             let listed = census.and_then(|census| census.queues.get(name));
+            if census.is_none() {
+                entry.leader.miss_census(now);
+            }
             if let Some((census, queue)) = census.zip(listed) {
-                entry.follow(census, queue);
+                entry.follow(census, queue, now);
             } else {
                 entry.forget_peaks_before(now.checked_sub(OLDEST_CENSUS).unwrap_or(now));
             }
@@ -198,9 +201,9 @@ impl Ledger {
 }
 
 impl Entry {
-    fn follow(&mut self, census: &Census, queue: &Totals) {
+    fn follow(&mut self, census: &Census, queue: &Totals, now: Instant) {
         self.forget_peaks_before(known_until(census, queue));
-        self.leader.follow(census, queue);
+        self.leader.follow(queue, now);
         if let Some(count) = queue.messages_unacknowledged
             && !self.leader.is_new_in(census, queue)
         {

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::bail;
 use reqwest::StatusCode;
 use tidegate_cluster::{ApiError, Cluster, TargetError};
+use tidegate_controller::ports::ARCHIVE_PARTS;
 use tidegate_core::rule::{Context, Mode};
 use tidegate_core::workload::WorkloadId;
 use tidegate_core::{Fleet, Name, RuleSet, Run};
@@ -16,7 +17,7 @@ use self::handover::{Plan, Plans, ReleaseOutcome, hand_over, preview};
 use crate::args::consumer::ConsumerName;
 use crate::args::fleet::{FleetArgs, Setup};
 use crate::args::values;
-use crate::{survey, terminal};
+use crate::{ports, survey, terminal};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("which").required(true))]
@@ -40,6 +41,9 @@ pub struct Args {
     #[arg(long, env = "TIDEGATE_STOP", value_name = "NAME", value_parser = values::kubernetes_name)]
     #[arg(value_delimiter = ',')]
     stop: Vec<Name>,
+    /// With --stop: if all went well, also delete that controller's reports and what it has learned
+    #[arg(long, env = "TIDEGATE_FORGET", value_parser = values::switch())]
+    forget: bool,
     /// Say what would be released, and which pods are leaving, but change nothing and stop no controller
     #[arg(long, env = "TIDEGATE_DRY_RUN", value_parser = values::switch())]
     dry_run: bool,
@@ -47,11 +51,22 @@ pub struct Args {
     fleet: FleetArgs,
 }
 
+/// Nothing else would delete them: a replica makes them, and not the chart.
+async fn forget(cluster: &Cluster, controller: &str) -> Result<(), ApiError> {
+    for part in 0..ARCHIVE_PARTS {
+        cluster.delete_config_map(&ports::config_map_name(controller, part)).await?;
+    }
+    Ok(())
+}
+
 impl Args {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         // TIDEGATE_ALL=false satisfies clap's group.
         if self.name.is_none() && !self.all {
             return Err(terminal::wrong_usage("name a consumer, or give --all"));
+        }
+        if self.forget && self.stop.is_empty() {
+            return Err(terminal::wrong_usage("--forget needs --stop, which names the controller"));
         }
         let setup = self.fleet.setup(Run::Live).await?;
         survey::reach(&setup.cluster).await?;
@@ -66,6 +81,12 @@ impl Args {
         lease.resign().await;
         if let Err(error) = setup.cluster.delete_lease(controller).await {
             terminal::remark(&format!("note: the Lease {controller} stays, and does no harm: {error}"));
+        }
+        if self.forget
+            && outcome.as_ref().is_ok_and(|code| *code == ExitCode::SUCCESS)
+            && let Err(error) = forget(&setup.cluster, controller).await
+        {
+            terminal::remark(&format!("note: the ConfigMaps {controller}-learned-* stay, and do no harm: {error}"));
         }
         outcome
     }

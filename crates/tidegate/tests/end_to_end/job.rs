@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 use tidegate_lab::{ApiRequest, Options, PASSWORD, Prometheus, RabbitMq, Tidegate, Workload, eventually, throughout};
 
-use crate::site::{A_WHILE, Site};
+use crate::site::{A_WHILE, Site, saves_learned_state};
 
 /// A consumer, its queue, that queue's depth and the pods for it.
 const JOB: [(&str, &str, usize, i32); 3] =
@@ -69,12 +69,14 @@ async fn rabbitmq_depths_scale_each_consumer_by_its_row() {
     assert!(!controller.process().log().contains(PASSWORD));
 }
 
-/// After this many changes, each with its Event, nothing is asked of the API server but watches.
+/// After this many changes, each with its Event, nothing is asked of the API server but watches and one last save.
 async fn is_at_rest(site: &Site, changes: usize) {
     let events = || site.namespace.writes().iter().filter(|write| write.resource == "events").count();
     eventually("an Event for each change", async || events() == changes).await;
     // A change of rules prompts a look for KEDA a moment later, and so does an HPA that another test creates.
-    let is_routine = |request: &ApiRequest| request.verb == "watch" || request.resource == "scaledobjects";
+    let is_routine = |request: &ApiRequest| {
+        request.verb == "watch" || saves_learned_state(request) || request.resource == "scaledobjects"
+    };
     let requests = || site.namespace.requests().into_iter().filter(|it| !is_routine(it)).collect::<Vec<_>>();
     let before = requests().len();
     throughout(2 * A_WHILE, "no request is made", async || {

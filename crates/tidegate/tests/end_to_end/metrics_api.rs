@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use serde_json::json;
 use tidegate_lab::{
-    Celery, Cluster, ClusterOptions, Namespace, RabbitMq, Task, Tidegate, eventually, eventually_eq, free_address,
-    throughout,
+    ApiRequest, Celery, Cluster, ClusterOptions, Namespace, RabbitMq, Task, Tidegate, eventually, eventually_eq,
+    free_address, throughout,
 };
+
+use crate::site::saves_learned_state;
 
 const PAGE: &str = include_str!("../../../../docs/guides/metrics-api.md");
 
@@ -89,7 +91,8 @@ async fn an_hpa_follows_a_celery_queue_through_a_follower_and_holds_when_it_is_u
     eventually_eq("replicas for no task", 10, replicas).await;
 
     let writes = namespace.writes();
-    assert!(!writes.is_empty() && writes.iter().all(|write| write.resource == "leases"), "{writes:#?}");
+    let is_its_own = |write: &ApiRequest| saves_learned_state(write) || write.resource == "leases";
+    assert!(!writes.is_empty() && writes.iter().all(is_its_own), "{writes:#?}");
 }
 
 #[tokio::test]

@@ -17,6 +17,7 @@ async fn wrong_usage_ends_with_2_and_says_what_to_write() {
         ("pause mailer --for 0s", "`resume` ends a pause"),
         ("explain jobs/mailer/1", "write NAME or NAMESPACE/NAME"),
         ("release --all --at-least 4000000000", "0..=100000"),
+        ("release --all --forget", "--forget needs --stop"),
         ("doctor --lease a/b", "cannot be a name in Kubernetes"),
     ] {
         let output = tidegate().output(&command.split(' ').collect::<Vec<_>>()).await;

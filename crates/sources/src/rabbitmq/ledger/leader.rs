@@ -11,24 +11,35 @@ use crate::rabbitmq::management::{QueueType, Totals};
 pub enum Leader {
     #[default]
     Unseen,
+    /// The queue has been read since then, and no census has come yet.
+    Awaited(Instant),
     Absent,
     On {
         node: Option<Name>,
-        /// The start of the first census that showed it there, if an earlier one showed otherwise.
+        /// When it was first seen there, if it may have been elected just before. That census may have begun long ago.
         since: Option<Instant>,
     },
 }
 
 impl Leader {
-    pub fn follow(&mut self, census: &Census, queue: &Totals) {
+    /// A first census that is long in coming is held up by a lost node, which also causes elections.
+    pub fn miss_census(&mut self, now: Instant) {
+        match *self {
+            Self::Unseen => *self = Self::Awaited(now),
+            Self::Awaited(since) if now >= since + QUORUM_DELAY => *self = Self::Absent,
+            _ => {}
+        }
+    }
+
+    pub fn follow(&mut self, queue: &Totals, now: Instant) {
         if queue.kind != QueueType::Quorum {
             return;
         }
         *self = match self {
             _ if queue.trouble().is_some() || queue.messages_ready.is_none() => Self::Absent,
             Self::On { node, .. } if *node == queue.node => return,
-            Self::Unseen => Self::On { node: queue.node.clone(), since: None },
-            Self::Absent | Self::On { .. } => Self::On { node: queue.node.clone(), since: Some(census.started) },
+            Self::Unseen | Self::Awaited(_) => Self::On { node: queue.node.clone(), since: None },
+            Self::Absent | Self::On { .. } => Self::On { node: queue.node.clone(), since: Some(now) },
         };
     }
 
@@ -36,7 +47,7 @@ impl Leader {
     pub fn is_new_in(&self, census: &Census, queue: &Totals) -> bool {
         match self {
             _ if queue.kind != QueueType::Quorum => false,
-            Self::Unseen => false,
+            Self::Unseen | Self::Awaited(_) => false,
             Self::Absent => true,
             Self::On { node, since } => {
                 *node != queue.node || since.is_some_and(|since| census.started < since + QUORUM_DELAY)

@@ -90,8 +90,35 @@ fn the_first_counts_of_a_new_leader_are_not_believed() {
     story.node = "two";
     story.census(2, QueueType::Quorum, "running", Some((0, 0)));
     assert_eq!(story.sweep(3, Answer::Counts { ready: 0, consumers: 2 }).unwrap().in_flight, InFlight::LastSeen(20));
-    story.census(8, QueueType::Quorum, "running", Some((0, 19)));
-    assert_eq!(story.work(9, 0, 2), 19.0);
+    story.census(9, QueueType::Quorum, "running", Some((0, 19)));
+    assert_eq!(story.work(10, 0, 2), 19.0);
+}
+
+/// A frozen node holds a census up, so the leader that it shows may be much younger than its start.
+#[test]
+fn a_leader_is_new_from_when_it_was_seen() {
+    let mut story = Story::new();
+    story.census(0, QueueType::Quorum, "running", Some((0, 20)));
+    assert_eq!(story.work(1, 0, 2), 20.0);
+    story.node = "two";
+    for (started, seen) in [(2, 15), (15, 16)] {
+        story.census(started, QueueType::Quorum, "running", Some((0, 0)));
+        let depth = story.sweep(seen, Answer::Counts { ready: 0, consumers: 2 }).unwrap();
+        assert_eq!(depth.in_flight, InFlight::LastSeen(20));
+    }
+}
+
+#[test]
+fn a_leader_that_is_first_seen_after_an_outage_may_be_new() {
+    let mut story = Story::new();
+    let counts = || Answer::Counts { ready: 2, consumers: 2 };
+    for second in [0, 14] {
+        story.sweep(second, counts()).unwrap();
+    }
+    story.census(15, QueueType::Quorum, "running", Some((0, 0)));
+    assert_eq!(story.sweep(15, counts()).unwrap().in_flight, InFlight::Unseen);
+    story.census(21, QueueType::Quorum, "running", Some((2, 2)));
+    assert_eq!(story.work(22, 2, 2), 4.0);
 }
 
 #[test]
