@@ -123,6 +123,7 @@ impl Usage {
     }
 
     pub fn restore(&mut self, periods: Vec<Period>, saved_pods: Option<(Time, u32)>, moment: Moment) {
+        self.periods.reserve_exact(periods.len());
         self.periods.extend(periods);
         self.periods.sort_by_key(|period| period.from);
         if let Some(newest) = self.periods.last() {

@@ -31,8 +31,8 @@ pub struct Namespace {
     replica_sets: ReplicaSetIndex,
     /// The names of the Deployments whose ReplicaSets are wanted.
     guarded: HashSet<Name>,
-    /// Each pod under its parent, and under its adopter.
-    members: BTreeSet<(Target, Name)>,
+    /// Each pod under its parent's name, and under its adopter's. With their kinds it would take twice the memory.
+    members: BTreeSet<(Name, Name)>,
     adopters: HashMap<Name, Target>,
     /// Of wanted workloads.
     selectors: SelectorIndex,
@@ -98,7 +98,7 @@ impl Namespace {
 
     pub fn take_marked(&mut self) -> Marked {
         if std::mem::take(&mut self.selectors_changed) {
-            self.pods.keys().cloned().collect::<Vec<_>>().iter().for_each(|pod| self.settle(pod));
+            self.pods.keys().cloned().collect::<Vec<_>>().iter().for_each(|pod| self.update_adopter(pod));
         }
         let mut marked = Marked::default();
         for target in std::mem::take(&mut self.marked) {
@@ -123,8 +123,10 @@ impl Namespace {
     }
 
     pub fn pods_of(&self, target: &Target) -> impl Iterator<Item = &PodRecord> {
-        let members = self.members.range((target.clone(), Name::default())..).take_while(move |(it, _)| it == target);
-        members.filter_map(|(_, pod)| self.pods.get(pod)).map(|listed| &*listed.record)
+        let from_its_name = self.members.range((target.name.clone(), Name::default())..);
+        let under_its_name = from_its_name.take_while(|(workload, _)| *workload == target.name);
+        let records = under_its_name.filter_map(|(_, pod)| self.pods.get(pod)).map(|listed| &*listed.record);
+        records.filter(move |it| it.parent.as_ref() == Some(target) || self.adopters.get(&it.pod.name) == Some(target))
     }
 
     /// The pods of a workload that is gone, without those that another has adopted.
@@ -206,16 +208,16 @@ impl Namespace {
     fn put_pod(&mut self, name: Name, pod: Option<Listed<PodRecord>>) {
         let old = self.pods.remove(&name).and_then(|old| old.record.parent);
         for home in old.into_iter().chain(self.adopters.remove(&name)) {
-            self.members.remove(&(home.clone(), name.clone()));
+            self.members.remove(&(home.name.clone(), name.clone()));
             self.marked.insert(home);
         }
         let Some(pod) = pod else { return };
         if let Some(parent) = &pod.record.parent {
-            self.members.insert((parent.clone(), name.clone()));
+            self.members.insert((parent.name.clone(), name.clone()));
             self.marked.insert(parent.clone());
         }
         self.pods.insert(name.clone(), pod);
-        self.settle(&name);
+        self.update_adopter(&name);
     }
 
     fn put_workload(&mut self, target: Target, workload: Option<Listed<WorkloadRecord>>) {
@@ -233,13 +235,13 @@ impl Namespace {
         };
         if replaced {
             let pods: Vec<_> = self.pods_of(&target).map(|record| record.pod.name.clone()).collect();
-            pods.iter().for_each(|pod| self.settle(pod));
+            pods.iter().for_each(|pod| self.update_adopter(pod));
         }
         self.marked.insert(target);
     }
 
     /// Works out anew which workload, besides its parent, the pod belongs to.
-    fn settle(&mut self, name: &Name) {
+    fn update_adopter(&mut self, name: &Name) {
         let Some(pod) = self.pods.get(name).map(|listed| &listed.record) else { return };
         let adopter = self.adopter(pod).cloned();
         if adopter.as_ref() == self.adopters.get(name) {
@@ -247,11 +249,14 @@ impl Namespace {
         }
         self.marked.extend(pod.parent.clone());
         if let Some(old) = self.adopters.remove(name) {
-            self.members.remove(&(old.clone(), name.clone()));
+            // A custom resource often has the name of the Deployment that it makes.
+            if pod.parent.as_ref().is_none_or(|parent| parent.name != old.name) {
+                self.members.remove(&(old.name.clone(), name.clone()));
+            }
             self.marked.insert(old);
         }
         if let Some(new) = adopter {
-            self.members.insert((new.clone(), name.clone()));
+            self.members.insert((new.name.clone(), name.clone()));
             self.adopters.insert(name.clone(), new.clone());
             self.marked.insert(new);
         }

@@ -1,6 +1,6 @@
 //! Hands out what the consumers have learned, and takes it back in after a restart.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Fleet;
@@ -11,9 +11,10 @@ use crate::time::{Alarm, Moment};
 /// A rule may be invalid, or deleted by mistake, over a long weekend.
 const SHELVED_FOR: Duration = Duration::from_hours(7 * 24);
 
-/// What was learned by consumers that have no rule now.
+/// What was learned by consumers that have no rule now. At a start that can be all of them, and a tree gives the
+/// memory back as their rules come.
 #[derive(Debug, Default)]
-pub struct Shelf(HashMap<ConsumerId, Learned>);
+pub struct Shelf(BTreeMap<ConsumerId, Learned>);
 
 impl Shelf {
     pub fn put(&mut self, id: ConsumerId, learned: Learned) {

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use tidegate_core::Name;
 use tidegate_core::reading::Unknown;
@@ -24,25 +24,46 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 pub struct QueueStatistics {
     name: Name,
     consumers: Option<u64>,
-    /// An object, or `[]` while it is empty.
     #[serde(default)]
-    message_stats: Value,
+    message_stats: MessageStats,
+}
+
+/// The broker leaves out what has never happened.
+#[derive(Default)]
+struct MessageStats {
+    acknowledged: Option<f64>,
+    publish_rate: f64,
+    deliver_rate: f64,
+    ack_rate: f64,
+}
+
+impl<'de> Deserialize<'de> for MessageStats {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // An object, or `[]` while it is empty. The JSON itself would take a kilobyte for each queue.
+        let stats = Value::deserialize(deserializer)?;
+        // A counter that started again can give a negative rate.
+        let rate = |key: &str| stats[key]["rate"].as_f64().unwrap_or(0.0).max(0.0);
+        Ok(Self {
+            acknowledged: stats["ack"].as_f64(),
+            publish_rate: rate("publish_details"),
+            deliver_rate: rate("deliver_get_details"),
+            ack_rate: rate("ack_details"),
+        })
+    }
 }
 
 impl QueueStatistics {
     /// A queue with statistics, but none about acknowledgements, has had none yet.
     pub fn acknowledged(&self) -> Option<f64> {
-        self.message_stats["ack"].as_f64().or(self.consumers.map(|_| 0.0))
+        self.message_stats.acknowledged.or(self.consumers.map(|_| 0.0))
     }
 
-    /// The broker leaves out what has never happened. A counter that started again can give a negative rate.
     pub fn rate(&self, rate: Rate) -> f64 {
-        let key = match rate {
-            Rate::Publish => "publish_details",
-            Rate::Deliver => "deliver_get_details",
-            Rate::Ack => "ack_details",
-        };
-        self.message_stats[key]["rate"].as_f64().unwrap_or(0.0).max(0.0)
+        match rate {
+            Rate::Publish => self.message_stats.publish_rate,
+            Rate::Deliver => self.message_stats.deliver_rate,
+            Rate::Ack => self.message_stats.ack_rate,
+        }
     }
 }
 

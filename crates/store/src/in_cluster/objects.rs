@@ -69,11 +69,14 @@ impl Objects {
     /// Returns whether the rules may have changed, which they have not when only a status was written.
     pub(super) fn put(&self, kind: Kind, object: CustomResource) -> bool {
         let (known, id) = (&mut *self.lock(), id_of(kind, &object));
+        let status = object.status.and_then(|status| serde_json::from_str(status.get()).ok());
+        let mut status: Status = status.unwrap_or_default();
+        status.conditions.shrink_to_fit();
         let seen = Seen {
             uid: object.metadata.uid.unwrap_or_default(),
             version: object.metadata.resource_version.unwrap_or_default(),
             generation: object.metadata.generation.unwrap_or_default(),
-            status: object.status.and_then(|status| serde_json::from_str(status.get()).ok()).unwrap_or_default(),
+            status,
         };
         let earlier = known.seen.get(&id).filter(|earlier| earlier.uid == seen.uid);
         let has_changed = earlier.is_none_or(|earlier| earlier.generation != seen.generation);

@@ -11,6 +11,8 @@ pub struct CompactWorkload {
     counted_pods: u32,
     counted_ready: Option<u32>,
     reports_refusals: bool,
+    /// True of every Deployment that changes while the controller manager is down.
+    unobserved: bool,
     /// The whole of it, if any other field is set.
     unusual: Option<Box<Workload>>,
 }
@@ -24,6 +26,7 @@ impl CompactWorkload {
             counted_pods: workload.counted_pods,
             counted_ready: workload.counted_ready,
             reports_refusals: workload.reports_refusals,
+            unobserved: workload.unobserved,
             unusual: None,
         };
         compact.unusual = (compact.expand() != workload).then(|| workload.into());
@@ -38,6 +41,7 @@ impl CompactWorkload {
             counted_pods: self.counted_pods,
             counted_ready: self.counted_ready,
             reports_refusals: self.reports_refusals,
+            unobserved: self.unobserved,
             ..Workload::default()
         })
     }
