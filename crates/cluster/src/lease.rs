@@ -94,7 +94,7 @@ impl Leadership {
 
     /// `None` unless leading. A new number means that another replica may have led in between.
     pub fn term(&self) -> Option<u64> {
-        self.standing.borrow().term().filter(|_| !self.resigning.is_cancelled())
+        if self.resigning.is_cancelled() { None } else { self.standing.borrow().term() }
     }
 
     /// The leader as last seen, which may be this process.
@@ -255,7 +255,10 @@ impl Election {
     async fn free(&mut self) -> Result<(), ApiError> {
         loop {
             self.look().await?;
-            let Some(lease) = self.lease.as_ref().filter(|_| self.is_ours()) else { return Ok(()) };
+            if !self.is_ours() {
+                return Ok(());
+            }
+            let Some(lease) = &self.lease else { return Ok(()) };
             let patch = json!({
                 "metadata": {"resourceVersion": lease.metadata.resource_version, "annotations": {ADDRESS: null}},
                 "spec": {"holderIdentity": null},
@@ -287,9 +290,11 @@ impl Election {
             standing.leading = unbroken && (self.is_ours() || self.lease.is_none());
             if let Ok(Some(sent)) = result {
                 standing.terms += u64::from(!unbroken);
-                (standing.leading, standing.renewed) = (true, Some(sent));
+                standing.leading = true;
+                standing.renewed = Some(sent);
             }
-            (standing.holder, standing.problem) = (self.holder(), problem);
+            standing.holder = self.holder();
+            standing.problem = problem;
             let facts = |it: &Standing| (it.terms, it.leading, it.holder.clone(), it.problem.clone());
             facts(&before) != facts(standing)
         });

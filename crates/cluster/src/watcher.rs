@@ -99,7 +99,8 @@ impl<T: Watchable> Watcher<T> {
             if self.phase != Phase::AwaitingList {
                 return Ok(step);
             }
-            (self.phase, self.first) = (Phase::Other, Some(step));
+            self.phase = Phase::Other;
+            self.first = Some(step);
             return Ok(Step::Listing);
         }
     }

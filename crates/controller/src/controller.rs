@@ -257,7 +257,8 @@ impl Controller {
         let shared = self.shared.clone();
         let state = &mut *shared.lock();
         troubles::log_new_problems(&state.problems, &problems);
-        (state.problems, state.rejected) = (problems, rejected);
+        state.problems = problems;
+        state.rejected = rejected;
         let Some(rules) = rules else { return };
         let is_first = self.rules.get().is_none();
         state.ready |= rules.consumers.is_empty();

@@ -180,7 +180,7 @@ pub struct Catalog(pub BTreeMap<Name, Abilities>);
 impl Catalog {
     /// The source that a rule means: the one it names, else the only one, else `default`. It may not exist.
     pub fn resolve(&self, named: Option<&Name>) -> Name {
-        let only = self.0.keys().next().filter(|_| self.0.len() == 1);
+        let only = if self.0.len() == 1 { self.0.keys().next() } else { None };
         named.or(only).cloned().unwrap_or_else(|| "default".into())
     }
 }

@@ -205,7 +205,8 @@ impl Tree {
                 let curly_quoted = value.strip_prefix(['“', '‘']).and_then(|rest| rest.strip_suffix(['”', '’']));
                 let node = match &*value {
                     "" | "~" | "null" | "Null" | "NULL" if plain => Node { line, value: Value::Null },
-                    text => Node::text(line, curly_quoted.filter(|_| plain).unwrap_or(text)),
+                    text if plain => Node::text(line, curly_quoted.unwrap_or(text)),
+                    text => Node::text(line, text),
                 };
                 self.spend(node.measure())?;
                 self.add(node, anchor_id)

@@ -197,8 +197,8 @@ impl Judge<'_> {
     fn verdict<T>(&mut self, entry: &Entry, about: &About, read: Result<T, Vec<Flaw>>, warnings: &[Flaw]) -> Option<T> {
         // After a fault in its rows, the node is not what the user meant, and its flaws would mislead.
         let rows_are_sound = entry.remarks.iter().all(|(severity, ..)| *severity == Severity::Warning);
-        let flaws = read.as_ref().err().filter(|_| rows_are_sound).into_iter().flatten();
-        let flaws = flaws.map(|flaw| (Severity::Error, entry.node.line_of(&flaw.path), flaw));
+        let flaws = if rows_are_sound { read.as_ref().err() } else { None };
+        let flaws = flaws.into_iter().flatten().map(|flaw| (Severity::Error, entry.node.line_of(&flaw.path), flaw));
         let remarks = entry.remarks.iter().map(|(severity, line, flaw)| (*severity, *line, flaw));
         let remarks =
             remarks.chain(warnings.iter().map(|flaw| (Severity::Warning, entry.node.line_of(&flaw.path), flaw)));
@@ -210,7 +210,7 @@ impl Judge<'_> {
             let text = format!("{place}: {who}: {}{kept}", Flaw { path, ..flaw.clone() });
             self.problems.push(Problem { consumer: about.consumer.clone(), ..Problem::new(severity, text) });
         }
-        read.ok().filter(|_| rows_are_sound)
+        if rows_are_sound { read.ok() } else { None }
     }
 }
 

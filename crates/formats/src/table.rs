@@ -212,7 +212,10 @@ fn reader<R: Read>(separator: u8, input: R) -> csv::Reader<R> {
 fn clean(cell: &str) -> &str {
     let trimmed = cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'));
     let unquoted = trimmed.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-    unquoted.filter(|_| cell.starts_with(' ')).map_or(trimmed, str::trim)
+    match unquoted {
+        Some(inner) if cell.starts_with(' ') => inner.trim(),
+        _ => trimmed,
+    }
 }
 
 /// A cell as a spreadsheet takes it for text, and not for a formula.

@@ -22,7 +22,8 @@ impl Step {
     }
 
     fn limit(self, pace: &mut Pace) {
-        (pace.step, pace.cooldown) = (Some(self.pods), Duration::from_secs(self.seconds.into()));
+        pace.step = Some(self.pods);
+        pace.cooldown = Duration::from_secs(self.seconds.into());
     }
 }
 

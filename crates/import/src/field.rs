@@ -60,7 +60,7 @@ impl<'a> Field<'a> {
     }
 
     /// Counts it, and all below it, as dealt with.
-    pub fn settle(&self) {
+    pub fn mark_read(&self) {
         self.seen.0.borrow_mut().extend(self.node.map(ptr::from_ref));
     }
 
@@ -70,7 +70,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn text(&self) -> Option<&'a str> {
-        self.peek().inspect(|_| self.settle())
+        self.peek().inspect(|_| self.mark_read())
     }
 
     pub fn required(&self) -> Result<&'a str, String> {

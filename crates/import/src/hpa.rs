@@ -72,7 +72,7 @@ fn metrics(list: &Field, annotations: &Field, to: &mut Translation) -> Result<()
 
 fn resource(body: &Field, to: &mut Translation) -> Result<(), String> {
     let target = body.get("target");
-    target.get("type").settle();
+    target.get("type").mark_read();
     let percent = target.get("averageUtilization").or(body.get("targetAverageUtilization")).quantity()?;
     let amount = target.get("averageValue").or(body.get("targetAverageValue")).quantity()?;
     let name = body.get("name").required()?;
@@ -108,8 +108,8 @@ fn custom(kind: &str, body: &Field, annotations: &Field, to: &mut Translation) -
     let query_name = selector.get("matchLabels").get("query-name").peek();
     let (name, query) = match setting(query_name.unwrap_or("query")).text() {
         Some(query) => {
-            selector.settle();
-            body.get("describedObject").settle();
+            selector.mark_read();
+            body.get("describedObject").mark_read();
             (query_name.unwrap_or(name), promql::straightened(query, to))
         }
         None => {

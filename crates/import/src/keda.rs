@@ -50,8 +50,8 @@ pub fn translate(root: &Field, authentications: &Authentications, to: &mut Trans
     to.drop(&spec.get("pollingInterval"), "Tidegate sets its own pace");
     to.drop(&spec.get("initialCooldownPeriod"), "it applies only to a new ScaledObject");
     to.drop(&advanced.get("restoreToOriginalReplicaCount"), "a workload is left at its size when its rule is deleted");
-    spec.get("scaleTargetRef").get("envSourceContainerName").settle();
-    advanced.get("horizontalPodAutoscalerConfig").get("name").settle();
+    spec.get("scaleTargetRef").get("envSourceContainerName").mark_read();
+    advanced.get("horizontalPodAutoscalerConfig").get("name").mark_read();
     to.refuse_unread(&spec);
     Ok(())
 }
@@ -132,7 +132,7 @@ fn resource(name: &str, trigger: &Trigger, to: &mut Translation) -> Result<(), S
         "averagevalue" => hpa::resource_target(name, None, value)?,
         _ => return Err(format!("{} is neither Utilization nor AverageValue", kind.path)),
     };
-    trigger.field.get("metricType").settle();
+    trigger.field.get("metricType").mark_read();
     let container = trigger.metadata.get("containerName").text().map(Into::into);
     to.add_metric(name, Measure::Resource { target, container });
     Ok(())

@@ -77,7 +77,7 @@ pub fn import(documents: &[Node], context: &Context) -> Import {
         };
         import.autoscalers.push(autoscaler);
     }
-    import.sources.settle(&mut import.rules.consumers);
+    import.sources.keep_used(&mut import.rules.consumers);
     import.observe_shared_queues();
     import
 }

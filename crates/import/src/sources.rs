@@ -110,7 +110,7 @@ impl Sources {
     }
 
     /// Forgets the sources that no rule came to use. The only source, or the only broker, becomes `default`.
-    pub fn settle(&mut self, rules: &mut [Rule]) {
+    pub fn keep_used(&mut self, rules: &mut [Rule]) {
         let used: HashSet<Name> = rules.iter_mut().flat_map(source_keys).filter_map(|source| source.clone()).collect();
         self.places.clear();
         self.sources.retain(|source| used.contains(&source.name));

@@ -54,13 +54,13 @@ impl<'a> Translation<'a> {
     }
 
     pub fn cannot_carry(&mut self, field: &Field, why: &str) {
-        field.settle();
+        field.mark_read();
         self.observe(format!("{}: {why}", field.path));
     }
 
     /// Leaves out a field, if it is there, without which the rule reads the same and shrinks no sooner.
     pub fn drop(&mut self, field: &Field, why: &str) {
-        field.settle();
+        field.mark_read();
         if field.exists() {
             self.note(format!("dropped {}: {why}", field.path));
         }
@@ -97,7 +97,7 @@ impl<'a> Translation<'a> {
     /// For everything else, of which it is not known what it does.
     pub fn refuse_unread(&mut self, field: &Field) {
         field.unread(&mut |path| self.observe(format!("{path}: it has no counterpart")));
-        field.settle();
+        field.mark_read();
     }
 
     pub fn finish(self) -> Result<Rule, String> {

@@ -153,7 +153,10 @@ fn late<'a>(replay: &'a Replay, goals: &'a [f64]) -> impl Iterator<Item = (&'a N
 }
 
 fn replaced_goal((written, tuned): (&Rule, &Rule)) -> Option<String> {
-    let goal = Brief(written.wait.filter(|_| tuned.wait.is_none())?);
+    if tuned.wait.is_some() {
+        return None;
+    }
+    let goal = Brief(written.wait?);
     Some(format!(
         "tuning replaces `wait: {goal}` of {} with a threshold, which suits this trace and will not follow a change in \
          the tasks or the start-up",
@@ -183,7 +186,8 @@ fn shortcomings(outcome: &Outcome, goals: &[f64]) -> Vec<String> {
 fn written_with(scenario: &Scenario, tuned: &[Rule]) -> RuleSet {
     let mut rules = scenario.written.clone();
     for (rule, tuned) in rules.consumers.iter_mut().filter(|rule| !rule.queues.is_empty()).zip(tuned) {
-        (rule.wait, rule.scale_down.window) = (tuned.wait, tuned.scale_down.window);
+        rule.wait = tuned.wait;
+        rule.scale_down.window = tuned.scale_down.window;
         rule.queues.iter_mut().zip(&tuned.queues).for_each(|(queue, tuned)| queue.threshold = tuned.threshold);
     }
     rules

@@ -56,11 +56,11 @@ pub fn page(scenario: &Scenario, comparison: &Comparison, report: &Report) -> Re
         timelines().map(|timeline| timeline.periods.len() as f64 * clock::seconds(timeline.width)).fold(1.0, f64::max);
     let rules = &scenario.rules.consumers;
     let common_goal =
-        rules.first().and_then(|first| first.wait.filter(|_| rules.iter().all(|rule| rule.wait == first.wait)));
+        rules.first().and_then(|first| first.wait).filter(|goal| rules.iter().all(|rule| rule.wait == Some(*goal)));
 
     let mut policies: Vec<_> = comparison.outcomes.iter().map(|outcome| (outcome.policy.name(), Vec::new())).collect();
     for measure in &MEASURES {
-        let goal = common_goal.filter(|_| measure.is_wait).map(|goal| goal.as_secs_f64());
+        let goal = if measure.is_wait { common_goal.map(|goal| goal.as_secs_f64()) } else { None };
         let highest =
             timelines().flat_map(|timeline| values(timeline, measure)).fold(goal.unwrap_or(0.0).max(1.0), f64::max);
         let step = round_step(highest / 4.0);

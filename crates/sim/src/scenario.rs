@@ -164,7 +164,9 @@ fn replayable(written: &Rule, notes: &mut Vec<String>) -> Option<Rule> {
     let mut rule = Rule { metrics: Vec::new(), brakes: Vec::new(), mode: Mode::Scale, target: None, ..written.clone() };
     // A trace tells queues apart by name alone.
     for entry in &mut rule.queues {
-        (entry.source, entry.group, entry.offset_reset) = (None, None, None);
+        entry.source = None;
+        entry.group = None;
+        entry.offset_reset = None;
     }
     if let Some(workers) = &mut rule.workers {
         *workers = tidegate_core::rule::Workers::Celery { source: None, nodes: Vec::new() };

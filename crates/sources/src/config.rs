@@ -77,7 +77,7 @@ impl Config {
         }
         let reserved = sources.iter().filter_map(|(name, source)| Some((name.clone(), source.namespaces.clone()?)));
         let reserved_sources = reserved.collect();
-        let sources = sources.into_iter().map(|(name, source)| match settle(name.clone(), source) {
+        let sources = sources.into_iter().map(|(name, source)| match settings_of(name.clone(), source) {
             Ok(settings) => Ok((name, settings)),
             Err(problem) => Err(ConfigError::Source { name, problem }),
         });
@@ -116,7 +116,7 @@ fn is_name(text: &str) -> bool {
     (1..=63).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
-fn settle(name: Name, Given { url, declaration, .. }: Given) -> Result<Settings, String> {
+fn settings_of(name: Name, Given { url, declaration, .. }: Given) -> Result<Settings, String> {
     let url = url.ok_or("it has no URL; give it `url` or `url_file`, or a --source of its name")?;
     let addresses = url.addresses().map_err(|error| with_causes(&error))?;
     let kind = kind_of(&addresses[0])?;

@@ -119,7 +119,7 @@ impl Poller {
             kind: settings.kind(),
             url: settings.redacted_url().clone(),
             probes: lanes.values().map(Lane::probe_count).sum(),
-            error: statuses.iter().find_map(|status| status.error.clone()).filter(|_| !any_works),
+            error: if any_works { None } else { statuses.iter().find_map(|status| status.error.clone()) },
             last_success: statuses.iter().filter_map(|status| status.last_success).max(),
             sweep_cost: statuses.iter().map(|status| status.cost).max().unwrap_or_default(),
             interval: statuses.iter().map(|status| status.interval).max().unwrap_or_default(),

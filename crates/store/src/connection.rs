@@ -79,7 +79,10 @@ impl Database {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let mut slot = self.idle.clone().lock_owned().await;
         let stamp = self.stamp().await;
-        if let Some(path) = self.address.sqlite_file().filter(|_| stamp.is_none() && access != Access::Create) {
+        if let Some(path) = self.address.sqlite_file()
+            && stamp.is_none()
+            && access != Access::Create
+        {
             *slot = None;
             return Err(Error::NoFile { path: path.display().to_string() });
         }

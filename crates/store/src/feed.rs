@@ -96,7 +96,7 @@ impl Follower {
                 Ok(Look::Same) => None,
                 Ok(Look::Read { changed }) => {
                     let recovered = last_failure.take().is_some();
-                    self.loaded.clone().filter(|_| changed || recovered).map(Ok)
+                    if changed || recovered { self.loaded.clone().map(Ok) } else { None }
                 }
                 Err(error) => {
                     let failure = Some(error.to_string());

@@ -59,9 +59,9 @@ pub async fn read_if_there(database: &Database) -> Result<Contents, Error> {
 pub async fn read_in_transaction(session: &mut Session) -> Result<Contents, Error> {
     let missing = Missing::find(session).await?;
     let select = |table: &Table| {
-        let owner = OWNER_COLUMNS.into_iter().filter(|_| table.list.is_some());
+        let owner = if table.list.is_some() { &OWNER_COLUMNS[..] } else { &[] };
         let or_empty = |column| if missing.contains(table.name, column) { "''" } else { column };
-        let columns: Vec<&str> = owner.chain(table.column_names().map(or_empty)).collect();
+        let columns: Vec<&str> = owner.iter().copied().chain(table.column_names().map(or_empty)).collect();
         format!("SELECT {} FROM {} ORDER BY 1", columns.join(", "), table.name)
     };
     let mut contents = Contents {

@@ -21,7 +21,9 @@ fn page() -> String {
     let own_flags = commands.flat_map(|command| command.get_arguments().map(|flag| (command.get_name(), flag)));
     let mut users = BTreeMap::<_, Vec<_>>::new();
     for (command, flag) in cli.get_arguments().map(|flag| ("all", flag)).chain(own_flags) {
-        if let Some(name) = flag.get_long().filter(|_| !flag.is_hide_set()) {
+        if let Some(name) = flag.get_long()
+            && !flag.is_hide_set()
+        {
             users.entry((name, meaning(flag))).or_default().push(command);
         }
     }

@@ -28,7 +28,7 @@ pub fn connect(setup: &Setup, election: Option<Leadership>, shared: &Arc<Shared>
     let leadership = election.clone().unwrap_or_else(Leadership::sole);
     let writer = setup.cluster.writer(leadership.clone());
     let feed = setup.store.watch(setup.context.clone());
-    let objects = feed.objects().filter(|_| setup.settings.run == Run::Live);
+    let objects = if setup.settings.run == Run::Live { feed.objects() } else { None };
     let reporter = objects.map(|objects| Reporter::new(objects, shared.clone(), setup.cluster.clone(), leadership));
     Ports {
         rules: store::rules(feed, reporter),

@@ -39,7 +39,7 @@ pub fn header(report: &Report) -> Vec<&'static str> {
 pub fn rows(report: &Report) -> Vec<Vec<String>> {
     let each =
         report.consumers.iter().map(|it| row(format!("{}/{}", it.namespace, it.name), it.goal_seconds, &it.usage));
-    let total = report.total.iter().filter(|_| report.consumers.len() > 1);
+    let total = if report.consumers.len() > 1 { report.total.as_ref() } else { None };
     each.chain(total.map(|total| row("(all)".to_owned(), None, total))).collect()
 }
 

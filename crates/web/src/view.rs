@@ -203,7 +203,7 @@ fn pod(pod: PodView<'_>, is_guard_down: bool, state: &State) -> model::Pod {
         name: pod.pod.name.to_string(),
         state: pod_state(&pod).to_owned(),
         message: pod.message.map(ToString::to_string),
-        tasks: pod.report.filter(|_| answers).map(|report| report.load()),
+        tasks: if answers { pod.report.map(|report| report.load()) } else { None },
         fenced_since: pod.fenced.map(|since| state.on_wall_clock(since).timestamp()),
         guarded: pod.pod.notes.guard.is_some() && !is_guard_down,
         leaving: guard::leaving(&pod),

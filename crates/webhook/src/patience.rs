@@ -48,7 +48,8 @@ impl<K: Ord + Clone> Patience<K> {
         });
         let had_lasted = streak.length >= PATIENCE;
         streak.length += now.duration_since(streak.latest).min(LONGEST_GAP);
-        (streak.latest, streak.cause) = (now, cause.to_owned());
+        streak.latest = now;
+        streak.cause = cause.to_owned();
         let has_lasted = streak.length >= PATIENCE;
         if has_lasted && !had_lasted {
             tracing::warn!(cause, "the guard's webhook has failed for a minute, and lets these removals pass");

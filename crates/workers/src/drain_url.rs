@@ -29,7 +29,10 @@ pub(crate) struct DrainState {
 impl DrainState {
     pub fn parse(body: &[u8]) -> Option<Self> {
         // Serde would also take `[0, true]` for the struct.
-        serde_json::from_slice(body).ok().filter(|_| body.trim_ascii_start().starts_with(b"{"))
+        if !body.trim_ascii_start().starts_with(b"{") {
+            return None;
+        }
+        serde_json::from_slice(body).ok()
     }
 
     pub fn report(self) -> Report {

@@ -199,7 +199,7 @@ struct Expression {
 
 impl LabelSelector {
     fn to_text(&self) -> Box<str> {
-        let labels = Some(selector::join_labels(&self.match_labels).into()).filter(|_| !self.match_labels.is_empty());
+        let labels = (!self.match_labels.is_empty()).then(|| selector::join_labels(&self.match_labels).into());
         let expressions = self.match_expressions.iter().map(|Expression { key, operator, values }| match &**operator {
             "Exists" => key.clone(),
             "DoesNotExist" => format!("!{key}"),

@@ -141,7 +141,8 @@ impl Feed {
         loop {
             let step = watcher.next().await?;
             if matches!(step, Step::Renewed | Step::Changed(_) | Step::Deleted(_)) {
-                (progress.failures, progress.was_cut_off) = (0, false);
+                progress.failures = 0;
+                progress.was_cut_off = false;
             }
             match step {
                 Step::Listing => {

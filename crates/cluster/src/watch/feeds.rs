@@ -59,7 +59,7 @@ enum Need {
 
 fn needs(target: &Target) -> impl Iterator<Item = (Subject, Need)> {
     // A custom kind finds its pods by selector, and must know whose they could be instead.
-    let neighbours = [&DEPLOYMENT, &STATEFUL_SET].into_iter().filter(|_| !is_built_in(target));
+    let neighbours = if is_built_in(target) { Vec::new() } else { vec![&DEPLOYMENT, &STATEFUL_SET] };
     [
         (Subject::Workloads(Kind::of(target)), Need::Always),
         (Subject::Pods, Need::Always),
@@ -67,7 +67,7 @@ fn needs(target: &Target) -> impl Iterator<Item = (Subject, Need)> {
         (Subject::Rivals(RivalKind::ScaledObject), Need::IfAvailable),
     ]
     .into_iter()
-    .chain(neighbours.map(|kind| (Subject::Workloads(Kind::clone(kind)), Need::IfPermitted)))
+    .chain(neighbours.into_iter().map(|kind| (Subject::Workloads(Kind::clone(kind)), Need::IfPermitted)))
 }
 
 impl Feeds {

@@ -60,7 +60,8 @@ impl NamedServer {
         if replicas < self.replicas && self.replica_lost.get_or_insert_with(Instant::now).elapsed() < DOUBT_LASTS {
             return Standing::InDoubt(LOST_A_REPLICA);
         }
-        (self.replicas, self.replica_lost) = (replicas, None);
+        self.replicas = replicas;
+        self.replica_lost = None;
         Standing::Sure
     }
 
@@ -76,7 +77,8 @@ impl NamedServer {
             let look_up = timeout(LOOK_UP_EVERY, leads_elsewhere(self.profile.clone(), socket.clone()));
             // That no new connection can be had says nothing against the one that we have.
             let look_up = tokio::spawn(look_up.map(|outcome| matches!(outcome, Ok(Ok(true)))));
-            (self.looked_up, self.look_up) = (Instant::now(), Some(AbortOnDropHandle::new(look_up)));
+            self.looked_up = Instant::now();
+            self.look_up = Some(AbortOnDropHandle::new(look_up));
         }
         false
     }

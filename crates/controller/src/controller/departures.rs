@@ -59,7 +59,10 @@ impl Departures {
 
 impl Departure {
     fn of(pod: &Pod) -> Option<Self> {
-        let retirement = **pod.notes.retirement.as_ref().filter(|_| !pod.terminating)?;
+        if pod.terminating {
+            return None;
+        }
+        let retirement = **pod.notes.retirement.as_ref()?;
         Some(Self { pod: pod.name.clone(), uid: pod.uid.clone(), retirement })
     }
 

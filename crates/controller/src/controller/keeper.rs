@@ -67,7 +67,10 @@ struct Part {
 
 impl Part {
     fn save_at(&self) -> Option<Instant> {
-        match self.unsaved.filter(|_| self.is_read)? {
+        if !self.is_read {
+            return None;
+        }
+        match self.unsaved? {
             Urgency::Soon => Some(self.not_before),
             Urgency::InTime => Some(self.not_before.max(self.routine_at)),
         }

@@ -63,10 +63,10 @@ fn as_reason(wait: &Wait, tracked: &Tracked, alarm: &mut Alarm) -> Option<Reason
 fn leaving_pods(tracked: &Tracked, wait: Option<&Wait>, reasons: &mut Vec<Reason>, alarm: &mut Alarm) {
     let (mut leaving, mut busy, mut stalled, mut starting) = (0, 0, 0, None);
     for pod in tracked.live() {
-        let is_for_scale_in = !pod.is_retiring() && !pod.is_being_replaced();
-        let (true, Some(departure)) = (is_for_scale_in, pod.departure) else {
+        if pod.is_retiring() || pod.is_being_replaced() {
             continue;
-        };
+        }
+        let Some(departure) = pod.departure else { continue };
         leaving += 1;
         busy += u32::from(pod.answer().is_some() && !pod.contact.is_idle());
         stalled += u32::from(departure.harmless_since.is_some_and(|since| !alarm.waits_for(since + STALLED_AFTER)));

@@ -62,7 +62,8 @@ impl Fleet {
 
     /// Leaves one consumer for each of `wanted`, in the same order.
     fn remove_and_add(&mut self, wanted: &[(ConsumerId, &Rule)], edited: &mut Edited) {
-        (edited.changes_probes, edited.changes_workloads) = (true, true);
+        edited.changes_probes = true;
+        edited.changes_workloads = true;
         let is_gone = |consumer: &mut Consumer| wanted.binary_search_by(|(id, _)| id.cmp(&consumer.id)).is_err();
         let gone: Vec<_> = self.consumers.extract_if(.., is_gone).collect();
         let deletions = gone.iter().map(|old| RuleEdit { id: old.id.clone(), before: Some(old.rule.clone().into()) });

@@ -95,7 +95,8 @@ pub fn link(consumers: &mut [Consumer], gauges: &Gauges, has_tenants: bool) -> V
             }
             // A reading by name is the livelier one, and one with counters serves every reader.
             if position.is_none() && (queue.position.is_some() || gauges.get(gauge).has_counters) {
-                (queue.gauge, queue.position) = (gauge, None);
+                queue.gauge = gauge;
+                queue.position = None;
             }
             queue.listings.push(Listing { consumer, entry });
             queue.counts_ready_only &= listed.count == Count::Ready;

@@ -195,13 +195,14 @@ impl Ledger {
             let (pods, reason) = if *observing {
                 let (room, tightest) = user.room(&self.accounts);
                 let pods = claim.wanted.min(claim.current.saturating_add(room));
-                (pods, tightest.filter(|_| pods < claim.wanted).map(|at| Reason::Budget { pods, name: name(at) }))
+                let stopped_by = if pods < claim.wanted { tightest } else { None };
+                (pods, stopped_by.map(|at| Reason::Budget { pods, name: name(at) }))
             } else if let Some(account) = waits_for {
                 (user.claim.promised, Some(Reason::BudgetInUse { pods: user.claim.promised, name: name(account) }))
             } else if entitled == user.claim.wanted && entitled < claim.wanted {
                 (entitled, Some(Reason::Health(HealthReason::BudgetYielded { pods: entitled })))
             } else {
-                let stopped_by = user.stopped_by.filter(|_| entitled < claim.wanted);
+                let stopped_by = if entitled < claim.wanted { user.stopped_by } else { None };
                 (entitled, stopped_by.map(|account| Reason::Budget { pods: entitled, name: name(account) }))
             };
             decision.after[Stage::Budgets as usize] = pods;
@@ -264,5 +265,5 @@ fn grow(user: &mut User, pods: u32, accounts: &mut [Account]) -> Option<usize> {
     let (room, tightest) = user.room(accounts);
     user.take(needed.min(room), accounts);
     user.claim.promised += needed.min(room);
-    tightest.filter(|_| room < needed)
+    if room < needed { tightest } else { None }
 }

@@ -111,7 +111,9 @@ impl Consumer {
         } else {
             self.learner.forget_pods();
         }
-        (self.links, self.workload, self.duplicate_rule) = (old.links, old.workload, old.duplicate_rule);
+        self.links = old.links;
+        self.workload = old.workload;
+        self.duplicate_rule = old.duplicate_rule;
         old.rule
     }
 
@@ -140,7 +142,9 @@ impl Consumer {
     }
 
     pub(super) fn ask_every(&self) -> Duration {
-        if let Some(goal) = self.rule.wait.filter(|_| self.tally.waiting > 0.0) {
+        if let Some(goal) = self.rule.wait
+            && self.tally.waiting > 0.0
+        {
             wait::ask_every(goal)
         } else if self.tally.work > 0.0 || self.tally.workers.load > 0 {
             ASK_WHILE_ACTIVE

@@ -62,13 +62,19 @@ pub fn ask(
     if !is_complete && pods < pass.current {
         pods = pass.because(pass.current, Reason::HeldUnknown { pods: pass.current });
     }
-    if let Some(queue) = tally.unsettled.as_ref().filter(|_| pass.current > 0 && pass.has_history()) {
+    if let Some(queue) = &tally.unsettled
+        && pass.current > 0
+        && pass.has_history()
+    {
         // With no earlier count to stand in for the zero, the size does.
         let held = if tally.work == 0.0 { pods.max(pass.current) } else { pods };
         pods = pass.because(held, Reason::Unsettled { queue: queue.clone() });
     }
     // A plan has no later pass in which the queue could turn up, so it only reports what is missing.
-    if let Some(why) = tally.keep_one.filter(|_| pods == 0 && (is_complete || pass.has_history())) {
+    if let Some(why) = tally.keep_one
+        && pods == 0
+        && (is_complete || pass.has_history())
+    {
         pods = pass.because(1, Reason::KeepOne(why));
     }
     memory.has_seen |= !has_unknown;

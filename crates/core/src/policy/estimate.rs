@@ -140,7 +140,7 @@ impl Estimator {
         let goal = rule.wait.unwrap_or(HORIZON);
         let pods = pods::count(seen, goal, self.previous.0..now, &mut self.startup);
         self.previous.0 = now;
-        self.reported_slots = pods.reported_slots.or(self.reported_slots).filter(|_| rule.workers.is_some());
+        self.reported_slots = if rule.workers.is_some() { pods.reported_slots.or(self.reported_slots) } else { None };
         let occupied = pods.serving + seen.tracked.lingering();
         let slots = self.reported_slots.unwrap_or_else(|| self.slots.observe(occupied, tally, now));
         let all_slots = f64::from(pods.serving) * slots;

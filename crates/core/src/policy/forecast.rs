@@ -86,7 +86,9 @@ impl Forecast {
     }
 
     fn look_ahead(&mut self, now: f64, lead: f64, open: Option<burst::Open>) {
-        (self.due, self.next, self.lead) = (None, None, lead);
+        self.due = None;
+        self.next = None;
+        self.lead = lead;
         let mut changes_at = self.patterns.next_score_after(now).unwrap_or(now + WEEK);
         for (expected, arrives) in self.patterns.coming(open) {
             let ready = arrives.start - lead..arrives.end;

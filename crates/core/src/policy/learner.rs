@@ -63,7 +63,7 @@ impl Learner {
         }
         self.usage.advance(alarm.moment());
         let estimates = self.estimator.observe(seen, &mut self.usage, alarm);
-        self.at_rest = rest.filter(|_| estimates.is_settled);
+        self.at_rest = if estimates.is_settled { rest } else { None };
         if rule.forecast && self.forecast.get_or_insert_default().observe(seen, &estimates, alarm) {
             self.unsaved = Some(Urgency::Soon);
         }
@@ -108,7 +108,9 @@ impl Learner {
     pub fn restore(&mut self, learned: Learned, rule: &Rule, moment: Moment) {
         self.usage.restore(learned.usage, learned.pods.map(|pods| (learned.saved_at, pods)), moment);
         self.estimator.restore(learned.estimates, learned.saved_at, moment);
-        if let Some(patterns) = learned.forecast.filter(|_| rule.forecast) {
+        if let Some(patterns) = learned.forecast
+            && rule.forecast
+        {
             self.forecast.get_or_insert_default().restore(patterns);
         }
     }

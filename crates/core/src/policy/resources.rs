@@ -72,7 +72,9 @@ pub fn ask(
 fn measure(sample: &PodUsage, target: ResourceTarget, container: Option<&Name>) -> Result<(f64, f64), Name> {
     let is_counted = |each: &&ContainerUsage| container.map_or(!each.is_whole_pod(), |name| each.name == *name);
     let counted = || sample.containers.iter().filter(is_counted);
-    if let Some(name) = container.filter(|_| counted().next().is_none()) {
+    if let Some(name) = container
+        && counted().next().is_none()
+    {
         return Err(format!("pod {} has no container {name}", sample.pod).into());
     }
     let requested = |resource: &str, request: fn(&ContainerUsage) -> Option<f64>| {

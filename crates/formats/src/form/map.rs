@@ -181,7 +181,7 @@ pub fn read<M: Keys, T>(
         let known: Vec<_> = keys::<M>(dialect).map(|key| dialect.spell(key.name)).collect();
         note_unknown(written, did_you_mean(written, known.iter().map(|key| &**key)), first_flaw, reader);
     }
-    value.filter(|_| reader.flaws.len() == first_flaw)
+    if reader.flaws.len() == first_flaw { value } else { None }
 }
 
 fn find<M: Keys>(written: &str, dialect: Dialect) -> Option<&'static Key<M>> {

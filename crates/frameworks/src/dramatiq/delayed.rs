@@ -57,7 +57,8 @@ impl Delayed {
         let ids: Vec<String> = ask(keyspace, Request::new("HKEYS", key)).await?;
         let (known, new): (Vec<_>, Vec<_>) = ids.into_iter().partition(|id| self.due_at.contains_key(id));
         self.due_at = known.into_iter().filter_map(|id| self.due_at.remove_entry(&id)).collect();
-        (self.listed_at, self.unread) = (Some(Instant::now()), new.len() as u64);
+        self.listed_at = Some(Instant::now());
+        self.unread = new.len() as u64;
         for ids in new.chunks(BODIES_AT_ONCE) {
             if Instant::now() > until {
                 break;

@@ -148,7 +148,8 @@ impl Control {
             let unsignalled: Vec<_> = processes.iter().filter(|process| proofs.needs_a_signal(process)).collect();
             (report(&call.pod, &processes, proofs), unsignalled)
         };
-        for process in unsignalled.into_iter().filter(|_| is_fence) {
+        let to_signal = if is_fence { unsignalled } else { Vec::new() };
+        for process in to_signal {
             if !may_signal() {
                 return Err(ControlError::NotPermitted.into());
             }

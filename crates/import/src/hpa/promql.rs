@@ -31,14 +31,16 @@ pub fn guess(kind: &str, name: &str, selector: &Field, body: &Field, rule: &Rule
         return Err("its name is not that of a Prometheus metric".to_owned());
     }
     let mut matchers = Vec::new();
-    if let Some(namespace) = rule.namespace.as_ref().filter(|_| kind != "external") {
+    if let Some(namespace) = &rule.namespace
+        && kind != "external"
+    {
         matchers.push(matcher("namespace", "=", namespace));
     }
     if kind == "pods" {
         matchers.push(matcher("pod", "=~", &format!("{}-.*", literal(&rule.name))));
     } else if kind == "object" {
         let object = body.any(&["describedObject", "target"]);
-        object.get("apiVersion").settle();
+        object.get("apiVersion").mark_read();
         matchers.push(matcher(&object.get("kind").required()?.to_lowercase(), "=", object.get("name").required()?));
     }
     for (label, value) in selector.get("matchLabels").entries() {

@@ -59,8 +59,8 @@ pub fn translate(trigger: &mut Trigger, to: &mut Translation) -> Result<Counting
             to.drop(&metadata.get(key), why);
         }
     }
-    metadata.get("version").settle();
-    metadata.get("fullMetadata").settle();
+    metadata.get("version").mark_read();
+    metadata.get("fullMetadata").mark_read();
 
     let need = source(trigger, to)?;
     let source = Some(to.sources.name(need));

@@ -42,7 +42,7 @@ pub fn translate(trigger: &mut Trigger, to: &mut Translation) -> Result<Counting
     let count = if ready_only { Count::Ready } else { Count::All };
     let (kind, counting) = (trigger.kind()?, trigger.counting("activationValue", combine)?);
     to.drop(&metadata.get("timeout"), "Tidegate has its own deadlines");
-    metadata.get("pageSize").settle();
+    metadata.get("pageSize").mark_read();
 
     let (need, over_http) = source(trigger, to)?;
     let source = Some(to.sources.name(need));
@@ -114,7 +114,9 @@ fn source(trigger: &mut Trigger, to: &mut Translation) -> Result<(Need, bool), S
     }
     let has_tls = written.starts_with("amqps:");
     let mut need = Need::new(Kind::RabbitMq, written);
-    need.keys.extend(certificates.into_iter().filter(|_| has_tls));
+    if has_tls {
+        need.keys.extend(certificates);
+    }
     need.secrets.extend(host.given().map(str::to_owned));
     Ok((trigger.describe(need), over_http))
 }

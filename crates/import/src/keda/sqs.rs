@@ -49,7 +49,7 @@ fn source(trigger: &mut Trigger, account: Option<String>) -> Result<Need, String
         let server = known.map(|url| format!("{}://{}", url.scheme(), address::host_and_port(&url)));
         options.push(format!("endpoint={}", encode(server.as_deref().unwrap_or("https://HOST"))));
     }
-    trigger.metadata.get("identityOwner").settle();
+    trigger.metadata.get("identityOwner").mark_read();
     for names in [&["awsAccessKeyID", "awsAccessKeyId"][..], &["awsSecretAccessKey"], &["awsSessionToken"]] {
         trigger.secret(names);
     }

@@ -153,7 +153,7 @@ impl<'a> Trigger<'a> {
     /// What was not read may change what is counted, or how Tidegate would have to log in.
     pub fn finish(self, to: &mut Translation) {
         for label in [self.field.get("name"), self.field.get("useCachedMetrics"), self.metadata.get("metricName")] {
-            label.settle();
+            label.mark_read();
         }
         to.refuse_unread(self.field);
         let (path, Authentication { title, is_missing, parameters }) = (&self.field.path, self.authentication);
@@ -169,7 +169,7 @@ impl<'a> Trigger<'a> {
     fn take_places(&mut self, names: &[&str]) -> Vec<String> {
         let mut places = Vec::new();
         for name in names {
-            self.metadata.get(&format!("{name}FromEnv")).settle();
+            self.metadata.get(&format!("{name}FromEnv")).mark_read();
             let found = [self.authentication.parameters.remove(*name), self.variables.remove(*name)];
             let is_url = *name == "host" && self.field.get("type").is("rabbitmq");
             let name = if is_url { "URL" } else { name };

@@ -121,8 +121,7 @@ impl Bench {
     async fn writes_at_rest(&self) -> usize {
         // The last change's Event may still be on its way.
         sleep(Duration::from_secs(2)).await;
-        // What the bursts taught is saved up to a minute after them.
-        let writes = || self.namespace.writes().iter().filter(|write| write.resource != "configmaps").count();
+        let writes = || self.namespace.writes().iter().filter(|write| !write.saves_learned_state()).count();
         let before = writes();
         sleep(REST).await;
         writes() - before

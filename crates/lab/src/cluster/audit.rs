@@ -33,6 +33,11 @@ impl ApiRequest {
     pub fn is_write(&self) -> bool {
         !matches!(self.verb.as_str(), "get" | "list" | "watch")
     }
+
+    /// A leader saves what it has learned up to a minute after a change, also of consumers that it only observes.
+    pub fn saves_learned_state(&self) -> bool {
+        self.is_write() && self.resource == "configmaps" && self.name.contains("-learned-")
+    }
 }
 
 /// The requests of all service accounts of `namespace`, oldest first.

@@ -159,7 +159,8 @@ impl Scaler for Peer {
 
     fn take_turn(&mut self, world: &mut World) {
         while world.changed_queues.pop().is_some() {
-            (self.changed_since_sync, self.changed_since_poll) = (true, true);
+            self.changed_since_sync = true;
+            self.changed_since_poll = true;
         }
         if self.sync_at == NEVER {
             self.catch_up(world);

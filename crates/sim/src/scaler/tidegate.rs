@@ -89,7 +89,8 @@ impl Scaler for Tidegate {
                 self.fleet.record_workload(id, Ok(seen), now);
             }
             if let Some(step) = self.fleet.decide_and_act(now, &mut Acting { cluster: &mut self.cluster, world }) {
-                (self.wake_at, self.ask_at) = (self.micros(step.wake_at), self.micros(step.ask_at));
+                self.wake_at = self.micros(step.wake_at);
+                self.ask_at = self.micros(step.ask_at);
                 return;
             }
         }

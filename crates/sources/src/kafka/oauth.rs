@@ -113,7 +113,8 @@ impl TokenEndpoint {
         let (status, body) = self.client(access).await?.post(&self.path_and_query, &form).await?;
 
         let reply: Reply = serde_json::from_slice(&body).unwrap_or_default();
-        let Some(secret) = reply.access_token.filter(|_| status.is_success()) else {
+        let token = if status.is_success() { reply.access_token } else { None };
+        let Some(secret) = token else {
             let said = excerpt(&access.profile, &format!("{} {}", reply.error, reply.error_description));
             let advice = "check `token_url`, the client's id and secret, and `scope`";
             return Err(format!("{} answered {status} with no token{said}; {advice}", self.server).into());
@@ -132,7 +133,8 @@ impl TokenEndpoint {
             tls.ca = Some(access.profile.read_secret("token_ca_file", file).await?.expose_secret().into());
         }
         let mut server = self.server.clone();
-        (server.user, server.password) = (access.address.user.clone(), access.address.password.clone());
+        server.user = access.address.user.clone();
+        server.password = access.address.password.clone();
         Ok(Http::new(&Access { tls, ..access.clone() }, &server, &HttpKeys::default()).await?)
     }
 }

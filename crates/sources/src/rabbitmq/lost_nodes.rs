@@ -41,7 +41,7 @@ impl<'a> LostNodes<'a> {
 }
 
 fn fixed_node(queue: &Totals) -> Option<&Name> {
-    queue.node.as_ref().filter(|_| queue.kind == QueueType::Classic)
+    if queue.kind == QueueType::Classic { queue.node.as_ref() } else { None }
 }
 
 #[cfg(test)]

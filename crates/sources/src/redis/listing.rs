@@ -68,7 +68,8 @@ impl Listing {
         let end = marker.and_then(|marker| marker.ends.last().copied());
         while let Some(shard) = round.walks.last() {
             let keys = scan(keyspace, shard, &mut round.cursor, kind, end).await.unwrap_or_else(|trouble| {
-                (round.cursor, round.trouble) = (0, Some(trouble));
+                round.cursor = 0;
+                round.trouble = Some(trouble);
                 Vec::new()
             });
             if self.last_seen.len() < MOST_NAMES {
@@ -95,7 +96,8 @@ impl Listing {
         if round.walks.is_empty() {
             self.last_seen.retain(|_, seen| round.began.saturating_duration_since(*seen) <= names_last);
             self.rest_until = Some(Instant::now() + round.cost * REST_PER_COST);
-            (self.listed, self.trouble) = (round.shards, round.trouble);
+            self.listed = round.shards;
+            self.trouble = round.trouble;
         } else {
             self.round = Some(round);
         }

@@ -91,7 +91,8 @@ impl Watched {
                 let is_refused = error.is_forbidden() && in_a_row >= REFUSALS_BELIEVED;
                 let is_same = self.failure.as_ref().is_some_and(|earlier| earlier.to_string() == error.to_string());
                 let is_news = !is_same || is_refused != self.is_refused;
-                (self.is_refused, self.failure) = (is_refused, Some(error));
+                self.is_refused = is_refused;
+                self.failure = Some(error);
                 is_news
             }
             CustomEvent::Recovered => self.failure.take().is_some(),

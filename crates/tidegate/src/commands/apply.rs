@@ -36,7 +36,8 @@ impl Args {
         let editor = self.store.store(&self.file.cluster)?.editor()?;
         let how = Apply { prune: self.prune, dry_run: self.dry_run };
         let (file, context) = (self.file.read()?, self.file.context()?);
-        let outcome = match self.file.namespace().filter(|_| self.prune) {
+        let pruned_namespace = if self.prune { self.file.namespace() } else { None };
+        let outcome = match pruned_namespace {
             Some(namespace) if is_all_in(&file, namespace) => {
                 terminal::remark(&format!("--prune deletes only in namespace {namespace}, and leaves budgets alone"));
                 editor.apply_in(namespace, file, &context, how).await

@@ -58,7 +58,7 @@ fn choose<'a>(config: &'a Config, name: Option<&str>) -> anyhow::Result<&'a Sett
         (Some(name), _) | (None, &[name]) => name,
         (None, _) => "default",
     };
-    let source = config.source(name).filter(|_| brokers.contains(&name));
+    let source = if brokers.contains(&name) { config.source(name) } else { None };
     source.with_context(|| format!("no broker is called `{name}`; pass --broker with one of: {}", brokers.join(", ")))
 }
 

@@ -70,9 +70,8 @@ impl Args {
         }
         let setup = self.fleet.setup(Run::Live).await?;
         survey::reach(&setup.cluster).await?;
-        let (Some((controller, others)), false) = (self.stop.split_first(), self.dry_run) else {
-            return self.release(&setup).await;
-        };
+        let to_stop = if self.dry_run { None } else { self.stop.split_first() };
+        let Some((controller, others)) = to_stop else { return self.release(&setup).await };
         for other in others {
             setup.cluster.stop_controller(other).await?;
         }
@@ -86,7 +85,7 @@ impl Args {
             && outcome.as_ref().is_ok_and(|code| *code == ExitCode::SUCCESS)
             && let Err(error) = forget(&setup.cluster, controller).await
         {
-            terminal::remark(&format!("note: the ConfigMaps {controller}-learned-* stay, and do no harm: {error}"));
+            terminal::remark(&format!("note: the ConfigMaps with its reports stay, and do no harm: {error}"));
         }
         outcome
     }

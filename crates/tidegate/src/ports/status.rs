@@ -153,7 +153,8 @@ impl Reporter {
     fn note(&mut self, id: &ObjectId, outcome: Result<(), ApiError>) {
         const LOG_GAP: Duration = Duration::from_secs(600);
         if let Some(pace) = self.paces.get_mut(id) {
-            (pace.written_at, pace.has_failed) = (Instant::now(), outcome.is_err());
+            pace.written_at = Instant::now();
+            pace.has_failed = outcome.is_err();
         }
         if let Err(error) = outcome
             && self.last_failure.is_none_or(|logged| logged.elapsed() >= LOG_GAP)

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 use tidegate_lab::{ApiRequest, Options, PASSWORD, Prometheus, RabbitMq, Tidegate, Workload, eventually, throughout};
 
-use crate::site::{A_WHILE, Site, saves_learned_state};
+use crate::site::{A_WHILE, Site};
 
 /// A consumer, its queue, that queue's depth and the pods for it.
 const JOB: [(&str, &str, usize, i32); 3] =
@@ -75,7 +75,7 @@ async fn is_at_rest(site: &Site, changes: usize) {
     eventually("an Event for each change", async || events() == changes).await;
     // A change of rules prompts a look for KEDA a moment later, and so does an HPA that another test creates.
     let is_routine = |request: &ApiRequest| {
-        request.verb == "watch" || saves_learned_state(request) || request.resource == "scaledobjects"
+        request.verb == "watch" || request.saves_learned_state() || request.resource == "scaledobjects"
     };
     let requests = || site.namespace.requests().into_iter().filter(|it| !is_routine(it)).collect::<Vec<_>>();
     let before = requests().len();

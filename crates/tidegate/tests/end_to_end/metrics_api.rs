@@ -9,8 +9,6 @@ use tidegate_lab::{
     free_address, throughout,
 };
 
-use crate::site::saves_learned_state;
-
 const PAGE: &str = include_str!("../../../../docs/guides/metrics-api.md");
 
 fn tidegate() -> Tidegate {
@@ -91,7 +89,7 @@ async fn an_hpa_follows_a_celery_queue_through_a_follower_and_holds_when_it_is_u
     eventually_eq("replicas for no task", 10, replicas).await;
 
     let writes = namespace.writes();
-    let is_its_own = |write: &ApiRequest| saves_learned_state(write) || write.resource == "leases";
+    let is_its_own = |write: &ApiRequest| write.saves_learned_state() || write.resource == "leases";
     assert!(!writes.is_empty() && writes.iter().all(is_its_own), "{writes:#?}");
 }
 

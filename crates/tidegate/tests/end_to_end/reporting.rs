@@ -3,7 +3,7 @@
 use serde_json::Value;
 use tidegate_lab::{Postgres, Workload, eventually, throughout};
 
-use crate::site::{A_WHILE, Site, one_for_one, saves_learned_state};
+use crate::site::{A_WHILE, Site, one_for_one};
 
 #[tokio::test]
 async fn a_trouble_leaves_one_warning_on_its_workload_and_none_on_an_observed_one() {
@@ -40,7 +40,7 @@ async fn the_history_shows_what_would_have_been_done_and_keeps_it_through_a_rest
     };
     let change = eventually("the stored change", stored).await;
     assert_eq!((&change["observed"], &change["to"]), (&true.into(), &4.into()));
-    assert!(site.namespace.writes().iter().all(saves_learned_state), "{:?}", site.namespace.writes());
+    assert!(site.namespace.writes().iter().all(|write| write.saves_learned_state()), "{:?}", site.namespace.writes());
 }
 
 #[tokio::test]

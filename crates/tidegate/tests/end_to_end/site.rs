@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use tidegate_lab::{ApiRequest, Cluster, Controller, Namespace, RabbitMq, Tidegate, Vhost, Workload};
+use tidegate_lab::{Cluster, Controller, Namespace, RabbitMq, Tidegate, Vhost, Workload};
 use tidegate_lab::{eventually, eventually_eq, http, throughout};
 
 /// Many times what it takes to notice a change, so enough to show that none is made.
@@ -79,11 +79,6 @@ pub fn one_for_one(consumers: &[(&str, &str)]) -> String {
         format!("  - {{name: {name}, min: 0, max: 10, {queues}, scale_down: {{window: 0s}}{more}}}\n")
     });
     format!("consumers:\n{}", rules.collect::<String>())
-}
-
-/// A leader saves what it has learned up to a minute after a change, also of consumers that it only observes.
-pub fn saves_learned_state(request: &ApiRequest) -> bool {
-    request.resource == "configmaps" && request.is_write()
 }
 
 /// Runs a program to its end, and returns what it printed.

@@ -3,7 +3,7 @@
 use serde_json::json;
 use tidegate_lab::{Proxy, RabbitMq, Workload, eventually, eventually_eq};
 
-use crate::site::{Site, one_for_one, saves_learned_state};
+use crate::site::{Site, one_for_one};
 
 #[tokio::test]
 async fn any_kind_with_a_scale_goes_from_zero_and_back() {
@@ -111,7 +111,7 @@ async fn it_only_observes_beside_an_hpa_or_a_second_rule_or_when_told_to() {
     site.reason(&controller, "watched", "observe").await;
     assert!(site.reason(&controller, "watched", "demand").await.starts_with("wants 5"));
     site.stays_at("mailer", 1).await;
-    assert!(site.namespace.writes().iter().all(saves_learned_state), "{:?}", site.namespace.writes());
+    assert!(site.namespace.writes().iter().all(|write| write.saves_learned_state()), "{:?}", site.namespace.writes());
 
     site.kubectl(&["delete", "hpa/old"]).await;
     site.reaches("mailer", 5).await;

@@ -49,7 +49,7 @@ pub(crate) fn retirements(consumer: ConsumerView<'_>) -> impl Iterator<Item = Re
 /// The record stays on a pod that is no longer kept.
 fn retirement(pod: &PodView<'_>) -> Option<Retirement> {
     let is_kept = !pod.pod.terminating && !pod.pod.has_ended;
-    pod.pod.notes.retirement.as_deref().copied().filter(|_| is_kept)
+    if is_kept { pod.pod.notes.retirement.as_deref().copied() } else { None }
 }
 
 pub(super) fn summary(consumer: &ConsumerView<'_>, state: &State) -> Option<model::Guard> {

@@ -55,7 +55,10 @@ async fn run(pidbox: Arc<Pidbox>, subject: Subject) -> Format {
         }
         pause = pause.saturating_mul(GROWTH);
         for (format, wait) in [(subject.usual, PATIENCE), (subject.usual.other(), pause)] {
-            for node in suspects.iter().filter(|_| pidbox.may_try(format)) {
+            for node in suspects.iter() {
+                if !pidbox.may_try(format) {
+                    break;
+                }
                 let [ping] = pidbox.ask(node, format, [Command::Ping], &Permit::always());
                 pings.push(answered(ping, format));
             }

@@ -210,7 +210,9 @@ impl<'a> PodCall<'a> {
             started: nodes().try_fold(0, |sum: u64, node| Some(sum.saturating_add(node.stats?.started))),
             ..Report::default()
         };
-        report.started = report.started.filter(|_| with_stats);
+        if !with_stats {
+            report.started = None;
+        }
         nodes().for_each(|node| node.counts.add_to(&mut report, Instant::now()));
         report
     }

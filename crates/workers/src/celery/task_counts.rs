@@ -103,7 +103,8 @@ fn queue_of(route: &Route, bindings: &BTreeMap<Name, Binding>) -> Option<Name> {
     let Some(exchange) = route.exchange.as_ref().filter(|exchange| !exchange.is_empty()) else { return key.cloned() };
     let bound = || bindings.iter().filter(|(_, binding)| binding.exchange == *exchange);
     let exact = bound().find(|(_, binding)| Some(&binding.routing_key) == key);
-    exact.or_else(|| bound().next().filter(|_| bound().count() == 1)).map(|(queue, _)| queue.clone())
+    let only = if bound().count() == 1 { bound().next() } else { None };
+    exact.or(only).map(|(queue, _)| queue.clone())
 }
 
 #[cfg(test)]

@@ -78,7 +78,7 @@ fn share_out(equals: &mut [User], accounts: &mut [Account], asked: fn(&Claim) ->
         let pods = room.min(if alone { asked(&user.claim) - user.granted } else { 1 });
         user.take(pods, accounts);
         user.granted += pods;
-        user.stopped_by = tightest.filter(|_| room == 0);
+        user.stopped_by = if room == 0 { tightest } else { None };
         if wants_more(user) {
             *next = user.turn(at, accounts);
         } else {

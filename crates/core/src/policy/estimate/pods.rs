@@ -48,11 +48,13 @@ pub fn count(seen: &Observation<'_>, goal: Duration, since_last_pass: Range<Time
         }
         let Some(report) = pod.report() else { continue };
         if let Some(reported) = report.slots {
-            (slots, reporting) = (slots + f64::from(reported), reporting + 1.0);
+            slots += f64::from(reported);
+            reporting += 1.0;
         }
         for &age in &report.ages {
             if age < goal {
-                (pods.young, pods.young_seconds) = (pods.young + 1, pods.young_seconds + age.as_secs_f64());
+                pods.young += 1;
+                pods.young_seconds += age.as_secs_f64();
             } else {
                 pods.old += 1;
             }

@@ -74,7 +74,9 @@ impl Patterns {
                 self.misses = self.misses.saturating_add(was_paid.into());
                 any_missed |= pattern.expects_next();
                 let verdict = pattern.score_miss();
-                self.mistakes.extend(pattern.latest().filter(|_| was_paid && verdict != Verdict::Stands));
+                if was_paid && verdict != Verdict::Stands {
+                    self.mistakes.extend(pattern.latest());
+                }
                 if verdict == Verdict::Refuted {
                     return false;
                 }

@@ -44,13 +44,17 @@ pub fn plan(estimates: &Estimates<'_>, own: u32, goal: Duration) -> Plan {
     let one_slot_each = pods_for(running + waiting).saturating_add(estimates.pods.blocked + estimates.unfit);
     let mut plan = Plan { for_work: one_slot_each, work_per_pod: slots, ..Plan::default() };
 
-    if let Some(mut task) = estimates.task.filter(|_| !estimates.is_stalled) {
+    if let Some(mut task) = estimates.task
+        && !estimates.is_stalled
+    {
         task.bounded *= estimates.caution;
         let startup = planned_startup(estimates, goal);
         let capacity = Capacity { pods: &estimates.pods, slots, running, startup, estimate: task, confidence: Z_95 };
         let (missing, put_off) = pods_to_add(estimates, capacity, goal);
         plan.for_work = own.saturating_add(missing).max(pods_for(running)).min(one_slot_each);
-        plan.put_off = put_off.filter(|_| plan.for_work < one_slot_each);
+        if plan.for_work < one_slot_each {
+            plan.put_off = put_off;
+        }
         plan.work_per_pod *= 1.0 + allowed / task.bounded;
     }
     match estimates.startup.mean() {

@@ -66,7 +66,8 @@ impl Cluster {
                 *shown = Pod { uid, version, name, ip, stage: Stage::Pending, ..Pod::default() };
             }
             if pod.phase == Phase::Ready && shown.container.is_none() {
-                (shown.stage, shown.container) = (Stage::Ready, Some(shown.name.clone()));
+                shown.stage = Stage::Ready;
+                shown.container = Some(shown.name.clone());
             }
             shown.terminating = pod.phase == Phase::Terminating;
             shown.clone()

@@ -81,7 +81,8 @@ impl Index {
             for (at, entries) in fresh {
                 let span = &mut self.spans[at];
                 changes.note(&span.entries, &entries);
-                (span.entries, span.is_fresh) = (entries, true);
+                span.entries = entries;
+                span.is_fresh = true;
             }
         } else {
             let mut scan = self.scan.take().unwrap_or_default();

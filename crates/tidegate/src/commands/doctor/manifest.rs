@@ -65,7 +65,10 @@ fn sets_replicas(writer: &str) -> Issue {
 
 /// Once Tidegate has written `replicas`, the object no longer says who had that field.
 fn former_writer(template: &PodTemplate) -> Option<Issue> {
-    let tool = template.managers.iter().find(|manager| is_reconciler(manager)).filter(|_| template.is_scaled_by_us)?;
+    if !template.is_scaled_by_us {
+        return None;
+    }
+    let tool = template.managers.iter().find(|manager| is_reconciler(manager))?;
     match template.applied_replicas {
         Some(true) => Some(sets_replicas(tool)),
         Some(false) => None,

@@ -93,7 +93,8 @@ pub fn of_worker(settings: &CelerySettings, deferred: u32, broker: &str, holding
             "set the limit for the rule's `max` pods, or keep it outside Celery",
         )
     });
-    let prefetch = prefetch(settings, deferred, holding).filter(|_| !(settings.disables_prefetch && broker == "redis"));
+    let prefetch =
+        if settings.disables_prefetch && broker == "redis" { None } else { prefetch(settings, deferred, holding) };
     [prefetch, redelivery(settings, broker, holding), early_acks, solo, broadcast, rate_limit]
         .into_iter()
         .flatten()
@@ -134,7 +135,8 @@ fn redelivery(settings: &CelerySettings, broker: &str, holding: &Report) -> Opti
         ),
     };
     let acks_late = settings.acks_late == Some(true);
-    let longest = holding.ages.iter().copied().filter(|_| acks_late).chain(holding.next_due).max();
+    let longest_task = if acks_late { holding.ages.iter().copied().max() } else { None };
+    let longest = longest_task.max(holding.next_due);
     let severity = match longest {
         Some(longest) if longest > limit / 2 => Severity::Warning,
         _ if acks_late => Severity::Note,

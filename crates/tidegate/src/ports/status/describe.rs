@@ -93,7 +93,8 @@ pub fn status(id: &ObjectId, standing: &Standing<'_>, fleet: &Fleet, trouble: &m
         (Kind::Budget, _) => {
             if let Some(limit) = standing.verdict.limit {
                 let budget = fleet.budgets().find(|budget| *budget.name == id.name && budget.limit == limit)?;
-                (status.used, status.wanted) = (Some(budget.used), Some(budget.wanted));
+                status.used = Some(budget.used);
+                status.wanted = Some(budget.wanted);
             }
         }
     }

@@ -60,6 +60,15 @@ async fn hooks_have_labels_and_annotations_of_their_own() {
 }
 
 #[tokio::test]
+async fn the_release_hook_deletes_the_reports_unless_they_are_to_be_kept() {
+    for (values, forgets) in [(json!({}), true), (json!({"releaseHook": {"keepLearned": true}}), false)] {
+        let objects = render(values).await;
+        let arguments = &all(&objects, "Job")[0]["spec"]["template"]["spec"]["containers"][0]["args"];
+        assert_eq!(arguments.as_array().unwrap().contains(&json!("--forget")), forgets, "{arguments}");
+    }
+}
+
+#[tokio::test]
 async fn volumes_and_variables_reach_the_controller_and_the_release_hook() {
     let objects = render(json!({
         "envFrom": [{"secretRef": {"name": "broker"}}],

@@ -66,7 +66,10 @@ impl PodCall<'_> {
 
     /// A mailbox can outlive its worker, so its name is added only when it answers.
     async fn ping_mailboxes(&mut self, listing: Listing, wait: Duration) -> Result<(), Error> {
-        let Some(listing) = listing.filter(|_| self.is_discovering()) else { return Ok(()) };
+        if !self.is_discovering() {
+            return Ok(());
+        }
+        let Some(listing) = listing else { return Ok(()) };
         let pod = &mut *self.pod;
         let listed = listing.get(&self.call.pod).map_or(&[][..], Vec::as_slice);
         for node in listed {
