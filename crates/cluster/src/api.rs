@@ -138,7 +138,7 @@ impl Api {
     async fn exchange(&self, mut request: http::Request<Body>) -> Result<Response<Body>, ApiError> {
         let agent = HeaderValue::from_static(concat!("tidegate/", env!("CARGO_PKG_VERSION")));
         request.headers_mut().insert(USER_AGENT, agent);
-        self.client.send(request).await.map_err(|error| self.broken(&error))
+        self.client.send(request).await.map_err(|error| self.send_error(&error))
     }
 
     async fn body_of(&self, response: Response<Body>) -> Result<Body, ApiError> {
@@ -153,7 +153,7 @@ impl Api {
     }
 
     async fn collect(&self, body: Body) -> Result<Bytes, ApiError> {
-        Ok(Limited::new(body, REPLY_LIMIT).collect().await.map_err(|error| self.broken(&*error))?.to_bytes())
+        Ok(Limited::new(body, REPLY_LIMIT).collect().await.map_err(|error| self.send_error(&*error))?.to_bytes())
     }
 
     async fn timed<T>(&self, after: Duration, work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
@@ -161,7 +161,7 @@ impl Api {
         tokio::time::timeout(after, work).await.map_err(late)?
     }
 
-    fn broken(&self, error: &(dyn std::error::Error + 'static)) -> ApiError {
+    fn send_error(&self, error: &(dyn std::error::Error + 'static)) -> ApiError {
         ApiError::Send { server: self.server.clone(), cause: tidegate_core::causes::root_cause(error) }
     }
 }

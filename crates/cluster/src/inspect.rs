@@ -10,7 +10,7 @@ use tidegate_core::workload::WorkloadId;
 
 use crate::Cluster;
 use crate::api::{MANAGER, Shape};
-use crate::kind::{Resource, TargetError, about, check_name};
+use crate::kind::{Resource, TargetError, check_name, error_for_workload};
 use crate::objects::pod::put_worker_first;
 
 /// What a workload's manifest says about starting, stopping and probing its pods, and who applies it.
@@ -43,7 +43,7 @@ impl Cluster {
     /// `None` for a kind that keeps no pod template at `spec.template`.
     pub async fn template(&self, id: &WorkloadId) -> Result<Option<PodTemplate>, TargetError> {
         let request = self.discovery.address(id).await?.get(Shape::Whole);
-        let object: Value = self.api.call(request).await.map_err(about(id))?;
+        let object: Value = self.api.call(request).await.map_err(error_for_workload(id))?;
         let spec = &object["spec"]["template"]["spec"];
         let Some(containers) = spec["containers"].as_array() else { return Ok(None) };
         let mut probes = Vec::new();

@@ -187,6 +187,6 @@ impl Discovery {
 }
 
 /// Names the workload when a request for it finds nothing.
-pub fn about(id: &WorkloadId) -> impl Fn(ApiError) -> TargetError {
+pub fn error_for_workload(id: &WorkloadId) -> impl Fn(ApiError) -> TargetError {
     |error| if error.is(StatusCode::NOT_FOUND) { TargetError::Missing(id.clone()) } else { error.into() }
 }

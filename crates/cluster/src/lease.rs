@@ -25,8 +25,8 @@ use crate::write::SEND_DEADLINE;
 const DURATION: Duration = Duration::from_secs(11);
 const TENURE: Duration = Duration::from_secs(6);
 const RENEW_EVERY: Duration = Duration::from_millis(1500);
-/// How often a follower looks, and a failed renewal is tried again.
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// How often a follower reads the Lease, and a failed renewal is tried again.
+const POLL_EVERY: Duration = Duration::from_millis(500);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(3);
 /// Worth waiting for, as long as it is less than the Lease would take to expire.
 const RESIGN_DEADLINE: Duration = Duration::from_secs(8);
@@ -50,7 +50,7 @@ pub struct Holder {
 }
 
 #[derive(Clone, Default)]
-struct Standing {
+struct ElectionState {
     /// Counts the times that this process has begun to lead.
     terms: u64,
     leading: bool,
@@ -60,7 +60,7 @@ struct Standing {
     problem: Option<Name>,
 }
 
-impl Standing {
+impl ElectionState {
     fn term(&self) -> Option<u64> {
         let fresh =
             |(steady, wall): (Instant, SystemTime)| steady.elapsed().max(wall.elapsed().unwrap_or_default()) < TENURE;
@@ -71,7 +71,7 @@ impl Standing {
 /// Whether this process may write.
 #[derive(Clone)]
 pub struct Leadership {
-    standing: watch::Receiver<Standing>,
+    state: watch::Receiver<ElectionState>,
     resigning: CancellationToken,
     /// The election ends with its last handle.
     _guard: Arc<tokio_util::sync::DropGuard>,
@@ -80,12 +80,12 @@ pub struct Leadership {
 impl Leadership {
     /// For a process that runs alone.
     pub fn sole() -> Self {
-        Self::new(watch::channel(Standing { terms: 1, leading: true, ..Standing::default() }).1)
+        Self::new(watch::channel(ElectionState { terms: 1, leading: true, ..ElectionState::default() }).1)
     }
 
-    fn new(standing: watch::Receiver<Standing>) -> Self {
+    fn new(state: watch::Receiver<ElectionState>) -> Self {
         let resigning = CancellationToken::new();
-        Self { standing, _guard: Arc::new(resigning.clone().drop_guard()), resigning }
+        Self { state, _guard: Arc::new(resigning.clone().drop_guard()), resigning }
     }
 
     pub fn is_leader(&self) -> bool {
@@ -94,22 +94,22 @@ impl Leadership {
 
     /// `None` unless leading. A new number means that another replica may have led in between.
     pub fn term(&self) -> Option<u64> {
-        if self.resigning.is_cancelled() { None } else { self.standing.borrow().term() }
+        if self.resigning.is_cancelled() { None } else { self.state.borrow().term() }
     }
 
     /// The leader as last seen, which may be this process.
     pub fn holder(&self) -> Option<Holder> {
-        self.standing.borrow().holder.clone()
+        self.state.borrow().holder.clone()
     }
 
     /// Why the Lease cannot be read or written, while that is so.
     pub fn problem(&self) -> Option<Name> {
-        self.standing.borrow().problem.clone()
+        self.state.borrow().problem.clone()
     }
 
     /// Waits until the term, the holder or the problem changes. It is safe to cancel.
     pub async fn changed(&mut self) {
-        if self.standing.changed().await.is_err() {
+        if self.state.changed().await.is_err() {
             std::future::pending().await
         }
     }
@@ -117,14 +117,14 @@ impl Leadership {
     /// Stops leading, and frees the Lease so that a follower need not wait for it to expire.
     pub async fn resign(&self) {
         self.resigning.cancel();
-        let mut standing = self.standing.clone();
-        while standing.changed().await.is_ok() {}
+        let mut state = self.state.clone();
+        while state.changed().await.is_ok() {}
     }
 }
 
 impl Cluster {
     pub fn elect(&self, candidate: Candidate) -> Leadership {
-        let (standing, receiver) = watch::channel(Standing::default());
+        let (state, receiver) = watch::channel(ElectionState::default());
         let leadership = Leadership::new(receiver);
         let election = Election {
             api: self.api.clone(),
@@ -132,7 +132,7 @@ impl Cluster {
             // A restarted container has the same name, and must not take its predecessor's Lease for its own.
             id: format!("{}_{:08x}", candidate.identity, fastrand::u32(..)),
             candidate,
-            standing,
+            state,
             lease: None,
             expires: Instant::now(),
         };
@@ -161,7 +161,7 @@ struct Election {
     namespace: Name,
     candidate: Candidate,
     id: String,
-    standing: watch::Sender<Standing>,
+    state: watch::Sender<ElectionState>,
     /// As last seen.
     lease: Option<Lease>,
     /// When another holder's claim runs out.
@@ -171,8 +171,8 @@ struct Election {
 impl Election {
     async fn run(mut self, resigning: CancellationToken) {
         resigning.run_until_cancelled(self.campaign()).await;
-        if self.standing.borrow().terms > 0
-            && !matches!(tokio::time::timeout(RESIGN_DEADLINE, self.free()).await, Ok(Ok(())))
+        if self.state.borrow().terms > 0
+            && !matches!(tokio::time::timeout(RESIGN_DEADLINE, self.release()).await, Ok(Ok(())))
         {
             tracing::warn!("cannot free the Lease; the next leader will wait for it to expire");
         }
@@ -185,14 +185,14 @@ impl Election {
             let result = self.step(renewing).await;
             renewing = matches!(result, Ok(Some(_)));
             self.publish(result);
-            tokio::time::sleep_until(began + if renewing { RENEW_EVERY } else { LOOK_EVERY }).await;
+            tokio::time::sleep_until(began + if renewing { RENEW_EVERY } else { POLL_EVERY }).await;
         }
     }
 
     /// Returns when the Lease was claimed or renewed, if it was.
     async fn step(&mut self, renewing: bool) -> Result<Option<(Instant, SystemTime)>, ApiError> {
         if !renewing {
-            self.look().await?;
+            self.read_lease().await?;
             if !self.is_ours() && Instant::now() < self.expires {
                 return Ok(None);
             }
@@ -200,7 +200,7 @@ impl Election {
         let sent = (Instant::now(), SystemTime::now());
         match self.api.call(self.claim().within(REQUEST_DEADLINE)).await {
             Ok(lease) => self.lease = Some(lease),
-            Err(error) if error.is(StatusCode::CONFLICT) => return self.look().await.map(|()| None),
+            Err(error) if error.is(StatusCode::CONFLICT) => return self.read_lease().await.map(|()| None),
             Err(error) => return Err(error),
         }
         Ok(Some(sent))
@@ -214,7 +214,7 @@ impl Election {
         self.lease.as_ref().is_some_and(|lease| lease.spec.holder_identity == self.id)
     }
 
-    async fn look(&mut self) -> Result<(), ApiError> {
+    async fn read_lease(&mut self) -> Result<(), ApiError> {
         let lease: Option<Lease> = match self.api.call(self.address().get(Shape::Whole).within(REQUEST_DEADLINE)).await
         {
             Err(error) if error.is(StatusCode::NOT_FOUND) => None,
@@ -246,15 +246,17 @@ impl Election {
         let Some(seen) = &self.lease else {
             return Resource::leases().collection(Some(&self.namespace)).create(&lease);
         };
-        let transitions = seen.spec.lease_transitions.wrapping_add((!self.is_ours()).into()) & i32::MAX.unsigned_abs();
+        let takeovers = u32::from(!self.is_ours());
+        // The field is an int32, so the count wraps before it would turn negative.
+        let transitions = seen.spec.lease_transitions.wrapping_add(takeovers) & i32::MAX.unsigned_abs();
         lease["spec"]["leaseTransitions"] = transitions.into();
         lease["metadata"]["resourceVersion"] = json!(seen.metadata.resource_version);
         self.address().merge(&lease, Shape::Whole)
     }
 
-    async fn free(&mut self) -> Result<(), ApiError> {
+    async fn release(&mut self) -> Result<(), ApiError> {
         loop {
-            self.look().await?;
+            self.read_lease().await?;
             if !self.is_ours() {
                 return Ok(());
             }
@@ -284,19 +286,23 @@ impl Election {
         let (lease, namespace) = (&self.candidate.lease, &self.namespace);
         let problem =
             result.as_ref().err().map(|error| format!("cannot use the Lease {namespace}/{lease}: {error}").into());
-        self.standing.send_if_modified(|standing| {
-            let before = standing.clone();
-            let unbroken = standing.term().is_some();
-            standing.leading = unbroken && (self.is_ours() || self.lease.is_none());
+        self.state.send_if_modified(|state| {
+            let before = state.clone();
+            let is_same_term = state.term().is_some();
+            // A deleted Lease does not end the term, since followers that have seen it still wait for it to expire.
+            let is_held_by_another = self.lease.is_some() && !self.is_ours();
+            state.leading = is_same_term && !is_held_by_another;
             if let Ok(Some(sent)) = result {
-                standing.terms += u64::from(!unbroken);
-                standing.leading = true;
-                standing.renewed = Some(sent);
+                if !is_same_term {
+                    state.terms += 1;
+                }
+                state.leading = true;
+                state.renewed = Some(sent);
             }
-            standing.holder = self.holder();
-            standing.problem = problem;
-            let facts = |it: &Standing| (it.terms, it.leading, it.holder.clone(), it.problem.clone());
-            facts(&before) != facts(standing)
+            state.holder = self.holder();
+            state.problem = problem;
+            let facts = |it: &ElectionState| (it.terms, it.leading, it.holder.clone(), it.problem.clone());
+            facts(&before) != facts(state)
         });
     }
 }

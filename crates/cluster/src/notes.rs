@@ -71,7 +71,7 @@ fn read_with_own_cost(annotations: &Annotations) -> (Notes, Option<i32>) {
         Err(Unknown(why)) => notes.unknown_fence = Some(why),
     }
     let replaced = stored::replaced(annotations).unwrap_or_else(|Unknown(why)| {
-        // Such a pod can be given no cost, so a fence on it would lead nowhere. One that it has can still be lifted.
+        // No deletion cost can be set on this pod, so fencing it is pointless. An existing fence can still be lifted.
         if notes.fence.is_none() {
             notes.unknown_fence.get_or_insert(why);
         }

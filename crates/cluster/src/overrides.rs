@@ -11,7 +11,7 @@ use tidegate_core::workload::{Overrides, Pause, TemporaryBounds, WorkloadId};
 pub use self::bounds::{TimedBound, TimedBounds};
 use crate::Cluster;
 use crate::api::Shape;
-use crate::kind::{TargetError, about};
+use crate::kind::{TargetError, error_for_workload};
 use crate::objects::{Annotations, Bare};
 
 pub const PAUSED: &str = "tidegate/paused";
@@ -65,7 +65,7 @@ impl Cluster {
 
     async fn annotations(&self, id: &WorkloadId) -> Result<Annotations, TargetError> {
         let request = self.discovery.address(id).await?.get(Shape::Metadata);
-        Ok(self.api.call::<Bare>(request).await.map_err(about(id))?.metadata.annotations)
+        Ok(self.api.call::<Bare>(request).await.map_err(error_for_workload(id))?.metadata.annotations)
     }
 
     /// Resuming writes `false` rather than removing the annotation. A Deployment copies its annotations to its
@@ -94,7 +94,7 @@ impl Cluster {
     pub(crate) async fn annotate(&self, id: &WorkloadId, annotations: serde_json::Value) -> Result<(), TargetError> {
         let patch = json!({"metadata": {"annotations": annotations}});
         let request = self.discovery.address(id).await?.merge(&patch, Shape::Metadata);
-        self.api.call::<IgnoredAny>(request).await.map(drop).map_err(about(id))
+        self.api.call::<IgnoredAny>(request).await.map(drop).map_err(error_for_workload(id))
     }
 }
 

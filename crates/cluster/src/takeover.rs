@@ -8,7 +8,7 @@ use serde_json::json;
 use tidegate_core::Name;
 use tidegate_core::workload::WorkloadId;
 
-use crate::kind::{DEPLOYMENT, Resource, TargetError, about, check_name};
+use crate::kind::{DEPLOYMENT, Resource, TargetError, check_name, error_for_workload};
 use crate::{Candidate, Cluster, Leadership};
 
 /// Longer than a pod's usual grace period and a Lease's duration together.
@@ -27,7 +27,7 @@ impl Cluster {
     pub async fn stop_controller(&self, name: &Name) -> Result<(), TakeoverError> {
         let id = WorkloadId { namespace: self.namespace().clone(), target: DEPLOYMENT.target(name.clone()) };
         let stop = self.discovery.address(&id).await?.merge_scale(&json!({"spec": {"replicas": 0}}));
-        match self.api.call::<IgnoredAny>(stop).await.map_err(about(&id)) {
+        match self.api.call::<IgnoredAny>(stop).await.map_err(error_for_workload(&id)) {
             Ok(_) | Err(TargetError::Missing(_)) => Ok(()),
             Err(error) => Err(error.into()),
         }

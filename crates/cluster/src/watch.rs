@@ -171,7 +171,7 @@ impl Watch {
         let followed = self.namespaces.iter().flat_map(|(name, it)| it.followed().map(move |target| (name, target)));
         let guarded = self.namespaces.iter().filter(|(_, it)| it.has_guarded()).map(|(name, _)| name);
         for stopped in self.feeds.align(followed, guarded) {
-            self.each_in_scope(&stopped, |namespace| namespace.sweep(&stopped.subject, None));
+            self.each_in_scope(&stopped, |namespace| namespace.remove_stale(&stopped.subject, None));
         }
     }
 
@@ -200,11 +200,11 @@ impl Watch {
                 if let Some(selector) = self.scales.take_in(&id, answer) {
                     self.touch(&id.namespace).select(&id.target, Some(&selector));
                 }
-                self.touch(&id.namespace).mark(id.target);
+                self.touch(&id.namespace).mark_dirty(id.target);
             }
             Message::Usage(namespace, samples) => {
                 for target in self.usage.take_in(&namespace, samples) {
-                    self.touch(&namespace).mark(target);
+                    self.touch(&namespace).mark_dirty(target);
                 }
             }
         }
@@ -220,33 +220,36 @@ impl Watch {
                     }
                     let namespace = self.touch(&change.namespace);
                     let by_keda = matches!(&change.record, Some(Record::Rival(rival)) if rival.made_by_keda);
-                    if namespace.put(&feed.subject, change.name, change.record, listing) && by_keda {
+                    let rivals_changed = namespace.put(&feed.subject, change.name, change.record, listing);
+                    if rivals_changed && by_keda {
                         self.feeds.look_for_keda();
                     }
                 }
             }
-            Event::Listed => self.each_in_scope(feed, |namespace| namespace.sweep(&feed.subject, Some(listing))),
-            // Custom kinds can fail by themselves, with their conversion webhook.
+            Event::Listed => self.each_in_scope(feed, |namespace| namespace.remove_stale(&feed.subject, Some(listing))),
+            // Only the pod feed counts: a custom kind's also fails when just its conversion webhook is down.
             Event::Restarted => self.restarted |= feed.subject == Subject::Pods,
             Event::Health(health) => {
                 if self.feeds.set_health(feed, health) {
                     self.align_feeds();
                 }
-                self.each_in_scope(feed, Namespace::mark_all);
+                self.each_in_scope(feed, Namespace::mark_all_dirty);
             }
         }
     }
 
     fn report(&mut self) -> Vec<Update> {
         let mut updates = std::mem::take(&mut self.refusals);
-        updates.extend(std::mem::take(&mut self.restarted).then_some(Update::Restart));
+        if std::mem::take(&mut self.restarted) {
+            updates.push(Update::Restart);
+        }
         let mut followed_changed = false;
         for name in std::mem::take(&mut self.touched) {
             let Some(mut namespace) = self.namespaces.remove(&name) else { continue };
-            let marked = namespace.take_marked();
-            followed_changed |= marked.followed_changed;
+            let dirty = namespace.take_dirty();
+            followed_changed |= dirty.followed_changed;
             let id = |target| WorkloadId { namespace: name.clone(), target };
-            for id in marked.followed.into_iter().map(id) {
+            for id in dirty.followed.into_iter().map(id) {
                 self.report_workload(&namespace, id, &mut updates);
             }
             if !namespace.is_empty() {

@@ -1,4 +1,4 @@
-//! kube's watcher over slim objects, with word of each watch that opens.
+//! Wraps kube's watcher: it keeps only a few fields of each object, and also reports each watch that opens.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -38,7 +38,7 @@ pub enum Step<T> {
     Listed,
     /// The server has accepted a watch.
     Watching,
-    /// The same, after one that ran to its end. So the server knew our place in its history.
+    /// Like `Watching`, after a watch that ended normally. So our resourceVersion was still valid.
     Renewed,
     Changed(T),
     Deleted(T),
@@ -118,8 +118,8 @@ impl<T: Watchable> Watcher<T> {
     }
 }
 
-/// Only a lost connection or flow control leaves our place in the history good. After etcd is restored from a backup,
-/// say, the place is refused with a 504, and kube would ask for it for ever.
+/// Our resourceVersion is known to stay valid only after a lost connection or a 429. After etcd is restored from a
+/// backup, say, it is refused with a 504, and kube would retry it for ever.
 pub fn is_resumable(error: &ApiError) -> bool {
     error.is_unanswered() || error.is(StatusCode::TOO_MANY_REQUESTS)
 }

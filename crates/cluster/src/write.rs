@@ -24,9 +24,11 @@ use crate::objects::{Bare, Metadata};
 use crate::overrides::SCALE_IN;
 use crate::{Cluster, Leadership, notes};
 
-/// The API server queues all of a service account's requests together, so these three also bound the Lease's wait.
+/// The API server queues all of a service account's requests together, so these three limits also bound how long a
+/// renewal of the Lease can wait.
 const CONCURRENT_REQUESTS: usize = 16;
-/// Marks have slots of their own. A new pod's then waits for no other write, and a whole fleet's hold none up.
+/// Guard marks have their own slots, so that marking a new pod does not wait for other writes, and marking a whole
+/// fleet does not delay them.
 const CONCURRENT_MARKS: usize = 8;
 const CONCURRENT_CHECKS: usize = 4;
 pub(crate) const SEND_DEADLINE: Duration = WRITE_DEADLINE.saturating_sub(Duration::from_millis(500));
@@ -82,12 +84,13 @@ impl Cluster {
 impl Writer {
     /// The write may wait its turn for a while, but ends within [`WRITE_DEADLINE`] of being sent.
     pub async fn write(&self, write: &Write) -> Outcome {
-        let turn = WriteSlot { holds_a_slot: true, ..self.turn() };
+        let sender = TermSender { holds_a_slot: true, ..self.sender_for_current_term() };
         let is_a_mark = matches!(&write.change, Change::Annotate { notes, .. } if notes.is_at_rest());
         // One slot for all of its requests, or each write to a pod would wait until every other pod had been read.
-        let _slot = if is_a_mark { &self.0.mark_slots } else { &self.0.slots }.acquire().await;
-        // Boxed, so that a write that waits does not hold the room of a request.
-        Box::pin(Self::carry_out(&turn, write)).await
+        let slots = if is_a_mark { &self.0.mark_slots } else { &self.0.slots };
+        let _slot = slots.acquire().await;
+        // Boxed, so that the request's large future is allocated only once the write has a slot.
+        Box::pin(Self::carry_out(&sender, write)).await
     }
 
     /// [`Cluster::check_guard`], a few at a time.
@@ -96,18 +99,18 @@ impl Writer {
         Box::pin(self.0.cluster.check_guard(check)).await
     }
 
-    async fn carry_out(turn: &WriteSlot, Write { workload: id, version, change }: &Write) -> Outcome {
+    async fn carry_out(sender: &TermSender, Write { workload: id, version, change }: &Write) -> Outcome {
         let (result, doing) = match change {
-            Change::Scale { from, to, why, .. } => (turn.scale(id, version, (*from, *to), why).await, "scale"),
-            Change::RecordScaleIn(count) => (turn.record_scale_in(id, version, *count).await, "annotate"),
+            Change::Scale { from, to, why, .. } => (sender.scale(id, version, (*from, *to), why).await, "scale"),
+            Change::RecordScaleIn(count) => (sender.record_scale_in(id, version, *count).await, "annotate"),
             Change::Annotate { pod, uid, notes } => {
-                (turn.note(&id.namespace, pod, (uid, version), notes).await, "annotate a pod of")
+                (sender.write_notes(&id.namespace, pod, (uid, version), notes).await, "annotate a pod of")
             }
             Change::Detach { pod, uid, notes } => {
-                (turn.detach(id, pod, (uid, version), notes).await, "detach a pod of")
+                (sender.detach(id, pod, (uid, version), notes).await, "detach a pod of")
             }
             Change::Remove { pod, uid, by } => {
-                (turn.remove(&id.namespace, pod, (uid, version), *by).await, "remove a pod of")
+                (sender.remove(&id.namespace, pod, (uid, version), *by).await, "remove a pod of")
             }
         };
         match result {
@@ -121,20 +124,20 @@ impl Writer {
         }
     }
 
-    fn turn(&self) -> WriteSlot {
-        WriteSlot { shared: self.0.clone(), term: self.0.leadership.term(), holds_a_slot: false }
+    fn sender_for_current_term(&self) -> TermSender {
+        TermSender { shared: self.0.clone(), term: self.0.leadership.term(), holds_a_slot: false }
     }
 }
 
 /// Requests that follow from one decision. They are sent only in the term in which it was taken.
 #[derive(Clone)]
-struct WriteSlot {
+struct TermSender {
     shared: Arc<Shared>,
     term: Option<u64>,
     holds_a_slot: bool,
 }
 
-impl WriteSlot {
+impl TermSender {
     async fn send<T: DeserializeOwned>(&self, request: Request) -> Result<T, WriteError> {
         let result = self.send_without_backing_off(request).await;
         if let Err(WriteError::Api(error)) = &result
@@ -153,7 +156,7 @@ impl WriteSlot {
         if not_before > Instant::now() {
             tokio::time::sleep_until(not_before).await;
         }
-        // After all waiting, and with none between this and the send.
+        // Leadership can be lost during any wait, so nothing may be awaited between this check and the send.
         if self.term.is_none() || shared.leadership.term() != self.term {
             return Err(WriteError::Deposed);
         }
@@ -165,24 +168,30 @@ impl WriteSlot {
         let scale = json!({
             "apiVersion": "autoscaling/v1",
             "kind": "Scale",
-            "metadata": {"name": id.target.name, "namespace": id.namespace, "resourceVersion": conditional(version)?},
+            "metadata": {"name": id.target.name, "namespace": id.namespace, "resourceVersion": require_version(version)?},
             "spec": {"replicas": step.1},
         });
         let workload = self.shared.cluster.discovery.address(id).await?;
         // On a custom resource's `/scale`, an apply fails with "invalid group/version: autoscaling/v1".
         let request = if is_built_in(&id.target) { workload.force_scale(&scale) } else { workload.merge_scale(&scale) };
         let scaled: Bare = self.send(request).await?;
-        self.announce(id, &scaled.metadata.uid, step, why);
+        self.record_scale_event(id, &scaled.metadata.uid, step, why);
         Ok(())
     }
 
     async fn record_scale_in(&self, id: &WorkloadId, version: &Name, count: Option<u32>) -> Result<(), WriteError> {
         let annotations = json!({SCALE_IN: count.map(|count| count.to_string())});
-        let patch = json!({"metadata": {"resourceVersion": conditional(version)?, "annotations": annotations}});
+        let patch = json!({"metadata": {"resourceVersion": require_version(version)?, "annotations": annotations}});
         self.patch(self.shared.cluster.discovery.address(id).await?, &patch).await
     }
 
-    async fn note(&self, namespace: &str, pod: &str, seen: (&Name, &Name), notes: &Notes) -> Result<(), WriteError> {
+    async fn write_notes(
+        &self,
+        namespace: &str,
+        pod: &str,
+        seen: (&Name, &Name),
+        notes: &Notes,
+    ) -> Result<(), WriteError> {
         let pod = self.read_pod(namespace, pod).await?;
         if (&pod.uid, &pod.resource_version) != seen {
             return Err(WriteError::Stale);
@@ -200,7 +209,7 @@ impl WriteSlot {
         if patch.is_empty() {
             return Ok(());
         }
-        let patch = patch.to_json(conditional(&pod.resource_version)?);
+        let patch = patch.to_json(require_version(&pod.resource_version)?);
         self.patch(Resource::pods().object(&pod.namespace, &pod.name), &patch).await
     }
 
@@ -210,6 +219,6 @@ impl WriteSlot {
 }
 
 /// The API server takes an empty resourceVersion to mean "whatever it is".
-fn conditional(version: &Name) -> Result<&Name, WriteError> {
+fn require_version(version: &Name) -> Result<&Name, WriteError> {
     if version.is_empty() { Err(WriteError::Stale) } else { Ok(version) }
 }

@@ -146,9 +146,9 @@ pub fn parse_embedded(text: &str) -> Option<Node> {
     parse_within(text, text.len().saturating_mul(PLAIN_GROWTH)).ok()?.pop()
 }
 
-fn parse_within(text: &str, room: usize) -> Result<Vec<Node>, Error> {
+fn parse_within(text: &str, bytes_left: usize) -> Result<Vec<Node>, Error> {
     let text = tidy(text);
-    let mut tree = Tree { room: room.min(MAX_TREE_BYTES), ..Tree::default() };
+    let mut tree = Tree { bytes_left: bytes_left.min(MAX_TREE_BYTES), ..Tree::default() };
     for event in Parser::new_from_str(&text) {
         let (event, span) = event.map_err(|error| {
             let line = error.marker().line();
@@ -186,8 +186,8 @@ struct Tree {
     documents: Vec<Node>,
     open: Vec<Open>,
     anchors: HashMap<usize, Node>,
-    /// Bytes that may still be taken.
-    room: usize,
+    /// How much more memory the tree may take.
+    bytes_left: usize,
 }
 
 /// A list or map whose end has not come yet. A map's keys and values alternate among its children.
@@ -251,7 +251,7 @@ impl Tree {
             return Err(format!("lists and maps are nested more than {MAX_DEPTH} deep"));
         }
         let too_large = "the document is too large, with any aliases expanded; split it, or use fewer aliases";
-        self.room = self.room.checked_sub(bytes).ok_or(too_large)?;
+        self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or(too_large)?;
         Ok(())
     }
 }

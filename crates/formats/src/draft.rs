@@ -138,12 +138,12 @@ impl Judge<'_> {
             let name = entry.name();
             let kept = name.as_ref().and_then(|name| old.remove(name));
             let Outcome { value, warnings } = form::read::<Map<Budget>>(&entry.node, Dialect::File);
-            let mut budget = value.and_then(|budget| unless(budget.flaws(), budget));
+            let mut budget = value.and_then(|budget| ok_if_no_flaws(budget.flaws(), budget));
             if name.as_ref().is_some_and(|name| repeated.contains(name)) {
                 budget = Err(vec![Flaw::new("name", "is defined more than once", "keep one definition")]);
             }
-            let about = About { subject: Subject::Budget, name, consumer: None, kept: kept.is_some() };
-            budgets.extend(self.verdict(entry, &about, budget, &warnings).or_else(|| kept.cloned()));
+            let label = EntryLabel { subject: Subject::Budget, name, consumer: None, kept: kept.is_some() };
+            budgets.extend(self.verdict(entry, &label, budget, &warnings).or_else(|| kept.cloned()));
         }
         budgets
     }
@@ -160,31 +160,31 @@ impl Judge<'_> {
             before.consumers.iter().map(|rule| rule.id(namespace)).zip(0..).collect();
         let repeated = repeated(entries.iter().map(|entry| entry.id(namespace)));
         let mut rules = Vec::with_capacity(entries.len());
-        let mut doubt = Doubt::default();
+        let mut broken = BrokenEntries::default();
         for entry in entries {
             let id = entry.id(namespace);
             let kept = id.as_ref().and_then(|id| old.remove(id));
             let Outcome { value, warnings } = form::read::<Consumer>(&entry.node, Dialect::File);
-            let mut rule = value.and_then(|rule| unless(rule.flaws(context, budgets), rule));
+            let mut rule = value.and_then(|rule| ok_if_no_flaws(rule.flaws(context, budgets), rule));
             if let Some(id) = id.as_ref().filter(|id| repeated.contains(id)) {
                 rule =
                     Err(vec![Flaw::new("name", format!("{id} has more than one rule"), "merge them, or remove one")]);
             }
             let name =
                 id.as_ref().map(|id| if id.namespace == *namespace { id.name.clone() } else { id.to_string().into() });
-            let about = About { subject: Subject::Consumer, name, consumer: id, kept: kept.is_some() };
-            let rule = self.verdict(entry, &about, rule, &warnings);
-            doubt.note(about.consumer, kept, rule.is_some());
+            let label = EntryLabel { subject: Subject::Consumer, name, consumer: id, kept: kept.is_some() };
+            let rule = self.verdict(entry, &label, rule, &warnings);
+            broken.note(label.consumer, kept, rule.is_some());
             rules.extend(rule.or_else(|| Some(before.consumers[kept?].clone())));
         }
 
         let can_be_cut_short = self.origin.can_be_cut_short();
-        let in_doubt: BTreeSet<usize> = old
+        let maybe_hidden: BTreeSet<usize> = old
             .into_iter()
-            .filter(|(id, place)| doubt.covers(id, *place, can_be_cut_short))
+            .filter(|(id, place)| broken.may_hide(id, *place, can_be_cut_short))
             .map(|(_, place)| place)
             .collect();
-        for rule in in_doubt.into_iter().map(|index| &before.consumers[index]) {
+        for rule in maybe_hidden.into_iter().map(|index| &before.consumers[index]) {
             let id = rule.id(namespace);
             let text = format!("consumer {id}: its rule is gone, but stays in force while a broken entry may hide it");
             self.problems.push(Problem { consumer: Some(id), ..Problem::warning(text) });
@@ -194,7 +194,13 @@ impl Judge<'_> {
     }
 
     /// Reports what is wrong with an entry, and returns it if it can be used.
-    fn verdict<T>(&mut self, entry: &Entry, about: &About, read: Result<T, Vec<Flaw>>, warnings: &[Flaw]) -> Option<T> {
+    fn verdict<T>(
+        &mut self,
+        entry: &Entry,
+        label: &EntryLabel,
+        read: Result<T, Vec<Flaw>>,
+        warnings: &[Flaw],
+    ) -> Option<T> {
         // After a fault in its rows, the node is not what the user meant, and its flaws would mislead.
         let rows_are_sound = entry.remarks.iter().all(|(severity, ..)| *severity == Severity::Warning);
         let flaws = if rows_are_sound { read.as_ref().err() } else { None };
@@ -203,12 +209,12 @@ impl Judge<'_> {
         let remarks =
             remarks.chain(warnings.iter().map(|flaw| (Severity::Warning, entry.node.line_of(&flaw.path), flaw)));
         for (severity, line, flaw) in flaws.take(MAX_FLAWS_SHOWN).chain(remarks.take(MAX_FLAWS_SHOWN)) {
-            let (place, path) = self.origin.locate(about.subject, line, &flaw.path);
-            let noun = if about.subject == Subject::Budget { "budget" } else { "consumer" };
-            let who = about.name.as_ref().map_or(format!("a {noun}"), |name| format!("{noun} {}", excerpt(name)));
-            let kept = if about.kept && severity == Severity::Error { KEPT } else { "" };
+            let (place, path) = self.origin.locate(label.subject, line, &flaw.path);
+            let noun = if label.subject == Subject::Budget { "budget" } else { "consumer" };
+            let who = label.name.as_ref().map_or(format!("a {noun}"), |name| format!("{noun} {}", excerpt(name)));
+            let kept = if label.kept && severity == Severity::Error { KEPT } else { "" };
             let text = format!("{place}: {who}: {}{kept}", Flaw { path, ..flaw.clone() });
-            self.problems.push(Problem { consumer: about.consumer.clone(), ..Problem::new(severity, text) });
+            self.problems.push(Problem { consumer: label.consumer.clone(), ..Problem::new(severity, text) });
         }
         if rows_are_sound { read.ok() } else { None }
     }
@@ -216,7 +222,7 @@ impl Judge<'_> {
 
 /// A rule that is gone was deleted, unless a broken entry may hide it. A place is an index into the earlier rules.
 #[derive(Default)]
-struct Doubt {
+struct BrokenEntries {
     /// An entry without a name may be any rule.
     any_nameless: bool,
     /// Of broken entries that seem new. The mistake may be in the namespace of an old one.
@@ -226,7 +232,7 @@ struct Doubt {
     furthest_place: Option<usize>,
 }
 
-impl Doubt {
+impl BrokenEntries {
     fn note(&mut self, id: Option<ConsumerId>, place: Option<usize>, is_valid: bool) {
         self.any_nameless |= id.is_none();
         if !is_valid && place.is_none() {
@@ -236,13 +242,13 @@ impl Doubt {
         self.furthest_place = self.furthest_place.max(place);
     }
 
-    fn covers(&self, gone: &ConsumerId, place: usize, can_be_cut_short: bool) -> bool {
+    fn may_hide(&self, gone: &ConsumerId, place: usize, can_be_cut_short: bool) -> bool {
         let may_be_cut_off = can_be_cut_short && self.last_is_broken && Some(place) > self.furthest_place;
         self.any_nameless || self.broken_names.contains(&gone.name) || may_be_cut_off
     }
 }
 
-struct About {
+struct EntryLabel {
     subject: Subject,
     name: Option<Name>,
     consumer: Option<ConsumerId>,
@@ -250,7 +256,7 @@ struct About {
     kept: bool,
 }
 
-pub(crate) fn unless<T>(flaws: Vec<Flaw>, value: T) -> Result<T, Vec<Flaw>> {
+pub(crate) fn ok_if_no_flaws<T>(flaws: Vec<Flaw>, value: T) -> Result<T, Vec<Flaw>> {
     if flaws.is_empty() { Ok(value) } else { Err(flaws) }
 }
 

@@ -76,7 +76,7 @@ impl Rows {
         entry.node.entry("queues").push(queue);
         for (key, bound) in [("min", min), ("max", max)] {
             if let Some(bound) = bound {
-                raise(entry, key, row, bound);
+                keep_highest(entry, key, row, bound);
             }
         }
         set_once(entry, "workers", row, workers);
@@ -107,7 +107,7 @@ impl Rows {
 }
 
 /// Of the bounds in a consumer's rows, the highest holds.
-fn raise(entry: &mut Entry, key: &'static str, row: u64, bound: f64) {
+fn keep_highest(entry: &mut Entry, key: &'static str, row: u64, bound: f64) {
     let node = entry.node.entry(key);
     let earlier = node.as_text().and_then(|text| text.parse::<f64>().ok());
     if let Some(earlier) = earlier.filter(|earlier| *earlier != bound) {

@@ -29,7 +29,7 @@ pub enum Error {
 #[derive(Debug, Default)]
 pub struct Unpacked {
     pub consumers: Vec<(ConsumerId, Learned)>,
-    /// Entries that could not be used. They cost the others nothing.
+    /// Entries that could not be used. The others are still read.
     pub corrupt: usize,
 }
 
@@ -63,8 +63,10 @@ pub fn pack(consumers: Vec<(ConsumerId, Learned)>) -> Result<Packed, Error> {
         if bytes.len() <= MOST_BYTES && text_bytes <= MOST_TEXT_BYTES as u64 {
             return Ok(Packed { bytes, is_shortened });
         }
-        let shortened = document.consumers.iter_mut().map(|entry| entry.learned.forget_older_half());
-        is_shortened = shortened.filter(|&any| any).count() > 0;
+        is_shortened = false;
+        for entry in &mut document.consumers {
+            is_shortened |= entry.learned.forget_older_half();
+        }
         if !is_shortened {
             return Err(Error::TooLarge);
         }

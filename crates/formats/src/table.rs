@@ -218,7 +218,7 @@ fn clean(cell: &str) -> &str {
     }
 }
 
-/// A cell as a spreadsheet takes it for text, and not for a formula.
+/// Prefixes `'` to text that a spreadsheet would otherwise run as a formula.
 pub fn shielded(text: &str) -> String {
     if needs_a_shield(text) { format!("'{text}") } else { text.to_owned() }
 }

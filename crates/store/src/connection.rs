@@ -1,4 +1,4 @@
-//! One connection to a database, made when it is needed and thrown away at the first doubt.
+//! One connection to a database, made when it is needed and closed after any failure.
 //!
 //! A [`Session`] hands the connection back only if its last call ended well, outside a transaction. So a failure, a
 //! deadline or a dropped future closes it, which rolls back and frees every lock, and the next use starts afresh.

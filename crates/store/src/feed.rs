@@ -23,8 +23,8 @@ use crate::{Error, Kind, Place, Store};
 
 const LOCAL_INTERVAL: Duration = Duration::from_millis(250);
 const SERVER_INTERVAL: Duration = Duration::from_millis(750);
-/// A changed file must rest this long before it is believed, since its first half may be valid by itself.
-const FILE_REST: Duration = Duration::from_millis(500);
+/// A changed file must stay unchanged this long before it is used, since a half-written one may be valid too.
+const FILE_DEBOUNCE: Duration = Duration::from_millis(500);
 /// A fingerprint can miss a change: sums collide, and a SQLite view may depend on the time of day.
 const READ_ANYWAY: Duration = Duration::from_secs(60);
 
@@ -92,9 +92,9 @@ impl Follower {
         let is_local = matches!(self.store, Kind::File(_)) || Store(Place::Polled(self.store.clone())).is_sqlite();
         let mut last_failure: Option<String> = None;
         loop {
-            let update = match self.look().await {
-                Ok(Look::Same) => None,
-                Ok(Look::Read { changed }) => {
+            let update = match self.poll().await {
+                Ok(PollOutcome::Same) => None,
+                Ok(PollOutcome::Read { changed }) => {
                     let recovered = last_failure.take().is_some();
                     if changed || recovered { self.loaded.clone().map(Ok) } else { None }
                 }
@@ -102,7 +102,7 @@ impl Follower {
                     let failure = Some(error.to_string());
                     let is_new = failure != last_failure;
                     last_failure = failure;
-                    is_new.then(|| self.despite(error))
+                    is_new.then(|| self.last_snapshot_with(error))
                 }
             };
             if let Some(update) = update
@@ -114,14 +114,14 @@ impl Follower {
         }
     }
 
-    fn despite(&self, error: Error) -> Result<Snapshot, Error> {
+    fn last_snapshot_with(&self, error: Error) -> Result<Snapshot, Error> {
         let Some(mut snapshot) = self.loaded.clone() else { return Err(error) };
         snapshot.problems.insert(0, Problem::error(format!("{error} (the rules that were last read stay in force)")));
         Ok(snapshot)
     }
 
-    async fn look(&mut self) -> Result<Look, Error> {
-        // Taken, so that after a failure the next look reads again whatever the fingerprint says.
+    async fn poll(&mut self) -> Result<PollOutcome, Error> {
+        // Taken, so that after a failure the next poll reads again whatever the fingerprint says.
         let last = self.fingerprint.take();
         if let (Kind::Own(database), None) = (&self.store, &self.loaded) {
             schema::migrate(&mut database.session_creating().await?).await?;
@@ -132,16 +132,16 @@ impl Follower {
         let is_file = matches!(self.store, Kind::File(_));
         if last.is_some_and(|(seen, when)| seen == fingerprint && (is_file || when.elapsed() < READ_ANYWAY)) {
             self.fingerprint = last;
-            return Ok(Look::Same);
+            return Ok(PollOutcome::Same);
         }
-        let look = match self.store.clone() {
+        let outcome = match self.store.clone() {
             Kind::File(path) => {
                 if self.loaded.is_some() {
-                    sleep(FILE_REST).await;
+                    sleep(FILE_DEBOUNCE).await;
                 }
                 let judged = self.judge(move || file::read(&path)).await;
                 if self.take_fingerprint().await? != fingerprint {
-                    return Ok(Look::Same);
+                    return Ok(PollOutcome::Same);
                 }
                 // A file that is wrong stays wrong until it changes, but one that could not be read may be next time.
                 if !judged.as_ref().is_err_and(file::is_system_failure) {
@@ -153,7 +153,7 @@ impl Follower {
             Kind::UserTable(table) => self.adopt_rows(table.read().await?, |rows| rows.draft()).await?,
         };
         self.fingerprint = Some((fingerprint, Instant::now()));
-        Ok(look)
+        Ok(outcome)
     }
 
     async fn take_fingerprint(&self) -> Result<u64, Error> {
@@ -168,10 +168,10 @@ impl Follower {
         &mut self,
         rows: R,
         draft: fn(R) -> Result<Draft, Error>,
-    ) -> Result<Look, Error> {
+    ) -> Result<PollOutcome, Error> {
         let rows_hash = Some(hash(&rows));
         if rows_hash == self.rows_hash {
-            return Ok(Look::Read { changed: false });
+            return Ok(PollOutcome::Read { changed: false });
         }
         let snapshot = self.judge(move || draft(rows)).await?;
         self.rows_hash = rows_hash;
@@ -192,15 +192,15 @@ impl Follower {
         judged.await.unwrap_or_else(|error| Err(Error::Interrupted(error.to_string())))
     }
 
-    fn adopt(&mut self, snapshot: Snapshot) -> Look {
+    fn adopt(&mut self, snapshot: Snapshot) -> PollOutcome {
         let same = |old: &Snapshot| Arc::ptr_eq(&old.rules, &snapshot.rules) && old.problems == snapshot.problems;
         let changed = !self.loaded.as_ref().is_some_and(same);
         self.loaded = Some(snapshot);
-        Look::Read { changed }
+        PollOutcome::Read { changed }
     }
 }
 
-enum Look {
+enum PollOutcome {
     /// Nothing new was read, so whatever was last said still holds.
     Same,
     Read {

@@ -104,7 +104,7 @@ impl Store {
     /// Where changes of size are kept, if this store is Tidegate's own.
     pub fn history(&self) -> Option<History> {
         let Place::Polled(Kind::Own(database)) = &self.0 else { return None };
-        // By the same token, history that is written through the feed's connection does not make it read again.
+        // SQLite hides a connection's own writes from it, so history written through the feed's causes no reload.
         Some(History::new(if self.is_sqlite() { database.clone() } else { database.with_own_connection() }))
     }
 

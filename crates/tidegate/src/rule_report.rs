@@ -7,7 +7,7 @@ use crate::args::output::Output;
 use crate::terminal;
 
 /// Prints problems to standard error, and says whether any of them is an error.
-pub fn problems<'a>(problems: impl IntoIterator<Item = &'a Problem>) -> bool {
+pub fn print_problems<'a>(problems: impl IntoIterator<Item = &'a Problem>) -> bool {
     let mut any_error = false;
     for problem in problems {
         terminal::remark(&format!("{}: {problem}", severity(problem)));
@@ -25,9 +25,9 @@ fn severity(problem: &Problem) -> &'static str {
 }
 
 /// Prints the outcome of an edit.
-pub fn edit(outcome: Result<Applied, Error>, output: Output, dry_run: bool) -> anyhow::Result<()> {
+pub fn print_edit(outcome: Result<Applied, Error>, output: Output, dry_run: bool) -> anyhow::Result<()> {
     if let Err(Error::Refused(refusals)) = &outcome {
-        problems(refusals);
+        print_problems(refusals);
         anyhow::bail!("nothing was changed");
     }
     let Applied { differences, unchanged, warnings } = outcome?;
@@ -39,7 +39,7 @@ pub fn edit(outcome: Result<Applied, Error>, output: Output, dry_run: bool) -> a
             &json!({"changes": changes, "unchanged": unchanged, "dry_run": dry_run, "problems": problems}),
         );
     }
-    problems(&warnings);
+    print_problems(&warnings);
     let mut lines = Vec::new();
     for difference in &differences {
         let mark = match difference.fate {

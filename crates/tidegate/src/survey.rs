@@ -62,7 +62,10 @@ pub async fn look(cluster: &Cluster, allowed: &[Name], fleet: &Fleet) -> anyhow:
             for update in watch.next().await {
                 match &update {
                     Update::Workload(id, Ok(_)) => _ = unseen.remove(id),
-                    Update::Workload(id, Err(_)) => _ = (unseen.remove(id), unsampled.remove(id)),
+                    Update::Workload(id, Err(_)) => {
+                        unseen.remove(id);
+                        unsampled.remove(id);
+                    }
                     Update::Usage(id, _) => _ = unsampled.remove(id),
                     Update::Missing(..) | Update::Restart => {}
                 }

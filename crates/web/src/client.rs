@@ -102,7 +102,7 @@ impl Client {
     }
 
     /// Asks the server what a caller asked us, and returns its answer as it came.
-    pub(crate) async fn repeat(&self, asked: &http::Uri) -> Result<(StatusCode, Vec<u8>), ClientError> {
+    pub(crate) async fn forward(&self, asked: &http::Uri) -> Result<(StatusCode, Vec<u8>), ClientError> {
         let mut url = self.server.clone();
         url.set_path(asked.path());
         url.set_query(asked.query());

@@ -43,21 +43,27 @@ pub async fn serve_with_metrics(
     stop: CancellationToken,
 ) {
     let throttle = Throttle::new();
-    let turns = from_fn_with_state(throttle.clone(), throttle::limit_time);
+    let limit_time_layer = from_fn_with_state(throttle.clone(), throttle::limit_time);
     let router = api::router()
-        .route_layer(turns.clone())
+        .route_layer(limit_time_layer.clone())
         .route_layer(from_fn_with_state(shared.clone(), api::forward::to_leader))
-        .route("/metrics", get(metrics::scrape).layer((turns, Extension(more))))
+        .route("/metrics", get(metrics::scrape).layer((limit_time_layer, Extension(more))))
         .route_layer(from_fn_with_state(throttle, throttle::limit_large))
         .route("/api/v1/openapi.json", get(api::document))
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
         .with_state(shared);
-    connections::accept(listener, complete(router), connections::Limits::default(), async |stream| Some(stream), stop)
-        .await;
+    connections::accept(
+        listener,
+        with_dashboard_and_headers(router),
+        connections::Limits::default(),
+        async |stream| Some(stream),
+        stop,
+    )
+    .await;
 }
 
-fn complete(router: Router) -> Router {
+fn with_dashboard_and_headers(router: Router) -> Router {
     router
         .merge(dashboard::router())
         .fallback(async || Refusal::not_found("there is no such path; /api/v1/openapi.json lists the API's"))

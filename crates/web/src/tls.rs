@@ -1,4 +1,4 @@
-//! Who a server is, and who the external metrics server lets in.
+//! Server certificates, and client authentication for the external metrics server.
 //!
 //! The Kubernetes API server checks each caller's permissions and then forwards the request under its front-proxy
 //! certificate. So that certificate is the only one to accept: signed by the front-proxy CA, and with an allowed name.

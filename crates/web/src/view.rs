@@ -104,7 +104,7 @@ pub(crate) fn list(state: &State, filter: &ListFilter) -> model::ConsumerList {
     });
     let (troubled, well): (Vec<_>, Vec<_>) = fitting.partition(is_in_trouble);
     let page = troubled.iter().chain(&well).skip(filter.offset.unwrap_or(0)).take(filter.limit.unwrap_or(usize::MAX));
-    let trend = |id| past(state, id).trend(timeline::second(state.now));
+    let trend = |id| timeline_of(state, id).trend(timeline::second(state.now));
     let consumers = page.map(|consumer| model::Consumer {
         trend: if filter.trend == Some(true) { trend(consumer.id) } else { Vec::new() },
         ..summary(consumer, state)
@@ -198,12 +198,12 @@ fn queue(queue: QueueView<'_>) -> model::Queue {
 }
 
 fn pod(pod: PodView<'_>, is_guard_down: bool, state: &State) -> model::Pod {
-    let answers = matches!(pod.status, PodStatus::Busy | PodStatus::Idle);
+    let is_answering = matches!(pod.status, PodStatus::Busy | PodStatus::Idle);
     model::Pod {
         name: pod.pod.name.to_string(),
         state: pod_state(&pod).to_owned(),
         message: pod.message.map(ToString::to_string),
-        tasks: if answers { pod.report.map(|report| report.load()) } else { None },
+        tasks: if is_answering { pod.report.map(|report| report.load()) } else { None },
         fenced_since: pod.fenced.map(|since| state.on_wall_clock(since).timestamp()),
         guarded: pod.pod.notes.guard.is_some() && !is_guard_down,
         leaving: guard::leaving(&pod),
@@ -213,7 +213,8 @@ fn pod(pod: PodView<'_>, is_guard_down: bool, state: &State) -> model::Pod {
 /// One consumer's timeline, or the fleet's.
 pub(crate) fn timeline(state: &State, id: Option<&ConsumerId>, seconds: Option<u32>) -> model::Timeline {
     let now = timeline::second(state.now);
-    let points = id.map_or(&state.timeline, |id| past(state, id)).since(now.saturating_sub(seconds.unwrap_or(now)));
+    let points =
+        id.map_or(&state.timeline, |id| timeline_of(state, id)).since(now.saturating_sub(seconds.unwrap_or(now)));
     let points = points.iter().map(|point| model::Point {
         time: state.second_on_wall_clock(point.second),
         work: point.work(),
@@ -225,7 +226,7 @@ pub(crate) fn timeline(state: &State, id: Option<&ConsumerId>, seconds: Option<u
     model::Timeline { time: state.second_on_wall_clock(now), points: points.collect() }
 }
 
-fn past<'a>(state: &'a State, id: &ConsumerId) -> &'a Timeline {
+fn timeline_of<'a>(state: &'a State, id: &ConsumerId) -> &'a Timeline {
     static NOT_SAMPLED_YET: Timeline = Timeline::new();
     state.records.get(id).map_or(&NOT_SAMPLED_YET, |record| &record.timeline)
 }

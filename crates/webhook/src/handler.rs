@@ -1,4 +1,4 @@
-//! From a review to its answer: whose pod it is, what the core makes of it, and whether the guard can keep its word.
+//! From a review to its answer: whose pod it is, the core's verdict, and whether the guard has to fail open.
 
 use std::sync::Arc;
 
@@ -60,7 +60,7 @@ impl Handler {
         remover: Option<Remover>,
         replica_set: Option<&Name>,
     ) -> Option<Answer> {
-        if is_anothers(pod, &self.scope.installation) {
+        if is_marked_by_another(pod, &self.scope.installation) {
             return None;
         }
         let Some(remover) = remover else { return Some(Answer::Allowed) };
@@ -95,7 +95,7 @@ impl Handler {
     async fn eviction(&self, review: &Review, name: &Name, preconditions: &Preconditions) -> Option<Answer> {
         let namespace = &review.namespace;
         let pod = match self.pods.look_up(namespace, name).await {
-            Ok(Some(pod)) if is_anothers(&pod, &self.scope.installation) => return None,
+            Ok(Some(pod)) if is_marked_by_another(&pod, &self.scope.installation) => return None,
             Ok(Some(pod)) if preconditions.hold_for(&pod) => pod,
             // The API server turns it down by itself, in the words that the caller expects.
             Ok(_) => return Some(Answer::Allowed),
@@ -114,7 +114,7 @@ impl Handler {
         Some(answer)
     }
 
-    /// With whether the leader has yet to be told.
+    /// Returns the answer, and whether the retirement must still be noted on the pod for the leader to see.
     fn verdict(&self, review: &Review, pod: &Pod, remover: Remover) -> (Answer, bool) {
         let Verdict::Refuse { note } = judge(pod, remover, wall_clock()) else { return (Answer::Allowed, false) };
         if let Some(cause) = self.why_open() {
@@ -130,7 +130,7 @@ impl Handler {
         }
         match failure {
             Failure::Lasting(cause) => Answer::Open(cause),
-            // A check should show a lost right before a drain finds it.
+            // A dry run reports the failure at once, so that a lost permission shows before a real drain meets it.
             Failure::Recent(cause) if review.dry_run => Answer::Open(cause),
             Failure::Recent(cause) => {
                 Answer::Unknown(format!("Tidegate {cause}. If that lasts for a minute, it lets evictions pass"))
@@ -139,19 +139,19 @@ impl Handler {
         }
     }
 
-    /// Why nobody would remove a pod that was kept.
+    /// Why the guard must allow every removal, if it must: no leader would ever remove a pod that it kept.
     fn why_open(&self) -> Option<String> {
         if self.scope.dry_run {
             return Some("Tidegate runs with --dry-run".to_owned());
         }
-        self.vacancy.is_open().then(|| match self.scope.leadership.problem() {
+        self.vacancy.check_open().then(|| match self.scope.leadership.problem() {
             Some(problem) => format!("no replica has held the Lease for a minute: {problem}"),
             None => "no replica has held the Lease for a minute".to_owned(),
         })
     }
 }
 
-pub fn is_anothers(pod: &Pod, installation: &Name) -> bool {
+pub fn is_marked_by_another(pod: &Pod, installation: &Name) -> bool {
     let by = pod.notes.guard.as_ref().and_then(|mark| mark.by.as_ref());
     by.is_some_and(|by| by != installation)
 }

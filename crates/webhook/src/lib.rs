@@ -9,11 +9,12 @@
 
 mod answer;
 mod certificate;
+mod failure_streaks;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
 mod handler;
 mod metrics;
-mod patience;
+
 mod pods;
 mod rate;
 mod replica_sets;

@@ -15,9 +15,9 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 use crate::Metrics;
-use crate::handler::{is_anothers, wall_clock};
-use crate::patience::Patience;
-use crate::rate::Rate;
+use crate::failure_streaks::FailureStreaks;
+use crate::handler::{is_marked_by_another, wall_clock};
+use crate::rate::RateLimiter;
 use crate::replica_sets::Finding;
 
 const CALLS_A_SECOND: u32 = 200;
@@ -25,8 +25,8 @@ const CALLS_A_SECOND: u32 = 200;
 const CALLS_IN_A_BURST: u32 = 1_000;
 /// Few, because each may need a TLS handshake of its own just when a drain has brought a hundred.
 const CALLS_AT_ONCE: usize = 8;
-/// With `ANSWER_WITHIN`, well under the 5 s after which the API server takes silence for consent.
-const TURN_WITHIN: Duration = Duration::from_millis(500);
+/// With `ANSWER_WITHIN`, well under the 5 s after which the API server times out and allows the removal.
+const SLOT_WITHIN: Duration = Duration::from_millis(500);
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 const NOTE_TRIES: usize = 3;
 /// A StatefulSet's controller waits up to 1,000 s between its tries.
@@ -51,19 +51,19 @@ pub enum Origin {
 
 enum CallError {
     Busy,
-    Late,
+    TimedOut,
     Api(ApiError),
 }
 
 pub struct Pods {
     cluster: Cluster,
     installation: Name,
-    rate: Rate,
-    turns: Semaphore,
-    /// By namespace, as rights are.
-    look_ups: Patience<Name>,
+    rate: RateLimiter,
+    slots: Semaphore,
+    /// By namespace, since RBAC grants access by namespace.
+    look_ups: FailureStreaks<Name>,
     /// By namespace and uid, since an admission policy may refuse the patch of one pod only.
-    notes: Patience<(Name, Name)>,
+    notes: FailureStreaks<(Name, Name)>,
     metrics: Metrics,
 }
 
@@ -72,17 +72,19 @@ impl Pods {
         Self {
             cluster,
             installation,
-            rate: Rate::new(CALLS_A_SECOND, CALLS_IN_A_BURST),
-            turns: Semaphore::new(CALLS_AT_ONCE),
-            look_ups: Patience::default(),
-            notes: Patience::default(),
+            rate: RateLimiter::new(CALLS_A_SECOND, CALLS_IN_A_BURST),
+            slots: Semaphore::new(CALLS_AT_ONCE),
+            look_ups: FailureStreaks::default(),
+            notes: FailureStreaks::default(),
             metrics,
         }
     }
 
     pub async fn look_up(&self, namespace: &Name, name: &str) -> Result<Option<Pod>, Failure> {
         let outcome = self.call(self.cluster.pod(namespace, name)).await;
-        self.account(&self.look_ups, namespace.clone(), outcome, || format!("cannot read pod {namespace}/{name}"))
+        self.record_outcome(&self.look_ups, namespace.clone(), outcome, || {
+            format!("cannot read pod {namespace}/{name}")
+        })
     }
 
     pub async fn look_at_replica_set(&self, namespace: &str, name: &str) -> Finding {
@@ -90,7 +92,7 @@ impl Pods {
             Ok(Some(since)) => Finding::FailingSince(since),
             Ok(None) => Finding::NotFailing,
             Err(CallError::Busy) => Finding::NotAsked,
-            Err(CallError::Late | CallError::Api(_)) => {
+            Err(CallError::TimedOut | CallError::Api(_)) => {
                 self.metrics.count_failed_call();
                 Finding::Unreadable
             }
@@ -106,7 +108,9 @@ impl Pods {
     pub async fn note(&self, namespace: &Name, pod: Pod, origin: Origin, remover: Remover) -> Result<(), Failure> {
         let (name, key) = (pod.name.clone(), (namespace.clone(), pod.uid.clone()));
         let outcome = self.write_note(namespace, pod, origin, remover).await;
-        self.account(&self.notes, key, outcome, || format!("cannot note on pod {namespace}/{name} that it must go"))
+        self.record_outcome(&self.notes, key, outcome, || {
+            format!("cannot note on pod {namespace}/{name} that it must go")
+        })
     }
 
     pub fn has_failed_to_note(&self, namespace: &Name, pod: &Pod) -> bool {
@@ -135,7 +139,7 @@ impl Pods {
                 }
             }
             let note = match judge(&pod, remover, wall_clock()) {
-                Verdict::Refuse { note: Some(note) } if !is_anothers(&pod, &self.installation) => note,
+                Verdict::Refuse { note: Some(note) } if !is_marked_by_another(&pod, &self.installation) => note,
                 _ => return Ok(()),
             };
             tries += 1;
@@ -154,31 +158,31 @@ impl Pods {
     }
 
     async fn call<T>(&self, request: impl Future<Output = Result<T, ApiError>>) -> Result<T, CallError> {
-        if !self.rate.admits(Instant::now()) {
+        if !self.rate.try_acquire(Instant::now()) {
             return Err(CallError::Busy);
         }
-        let _turn = timeout(TURN_WITHIN, self.turns.acquire()).await.map_err(|_| CallError::Busy)?;
-        timeout(ANSWER_WITHIN, request).await.map_err(|_| CallError::Late)?.map_err(CallError::Api)
+        let _slot = timeout(SLOT_WITHIN, self.slots.acquire()).await.map_err(|_| CallError::Busy)?;
+        timeout(ANSWER_WITHIN, request).await.map_err(|_| CallError::TimedOut)?.map_err(CallError::Api)
     }
 
-    fn account<K: Ord + Clone, T>(
+    fn record_outcome<K: Ord + Clone, T>(
         &self,
-        patience: &Patience<K>,
+        streaks: &FailureStreaks<K>,
         key: K,
         outcome: Result<T, CallError>,
         what: impl FnOnce() -> String,
     ) -> Result<T, Failure> {
         let cause = match outcome {
             Ok(value) => {
-                patience.succeeded(&key);
+                streaks.record_success(&key);
                 return Ok(value);
             }
             Err(CallError::Busy) => return Err(Failure::Busy),
-            Err(CallError::Late) => format!("{}: no answer within {} s", what(), ANSWER_WITHIN.as_secs()),
+            Err(CallError::TimedOut) => format!("{}: no answer within {} s", what(), ANSWER_WITHIN.as_secs()),
             Err(CallError::Api(error)) => format!("{}: {error}", what()),
         };
         self.metrics.count_failed_call();
-        let has_lasted = patience.failed(key, &cause, Instant::now());
+        let has_lasted = streaks.record_failure(key, &cause, Instant::now());
         Err(if has_lasted { Failure::Lasting(cause) } else { Failure::Recent(cause) })
     }
 }

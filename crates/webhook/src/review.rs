@@ -10,9 +10,10 @@ use tidegate_core::workload::Pod;
 pub const API_VERSION: &str = "admission.k8s.io/v1";
 const REPLICA_SET_CONTROLLER: &str = "system:serviceaccount:kube-system:replicaset-controller";
 const STATEFUL_SET_CONTROLLER: &str = "system:serviceaccount:kube-system:statefulset-controller";
-/// The API server's has 36.
+/// A uid from the API server has 36 bytes.
 const MAX_UID_BYTES: usize = 128;
-/// A pod with a thousand variables has about 8,000. Each `{}` of a forged one would become a few hundred bytes.
+/// The most JSON objects in a pod. One with a thousand environment variables has about 8,000. In a forged one, each
+/// `{}` would take a few hundred bytes once parsed.
 const MAX_POD_OBJECTS: usize = 20_000;
 
 #[derive(Debug)]
@@ -146,8 +147,8 @@ impl Review {
 
 impl Request<'_> {
     fn deletion(&self) -> Result<Subject, Malformed> {
-        let is_modest = |pod: &&RawValue| pod.get().matches('{').count() <= MAX_POD_OBJECTS;
-        let pod = self.old_object.filter(is_modest).and_then(read_pod).ok_or(Malformed::Field("oldObject"))?;
+        let is_within_limit = |pod: &&RawValue| pod.get().matches('{').count() <= MAX_POD_OBJECTS;
+        let pod = self.old_object.filter(is_within_limit).and_then(read_pod).ok_or(Malformed::Field("oldObject"))?;
         self.check_names(&pod.name)?;
         let remover = match &*self.user_info.username {
             REPLICA_SET_CONTROLLER => Some(Remover::ReplicaSet),

@@ -22,7 +22,7 @@ use crate::{CertificateError, CertificateFiles, Metrics, Scope, route};
 pub const LINGER: Duration = Duration::from_secs(5);
 
 /// Each connection carries one review. The API server does not repeat a call on a connection that was closed under it,
-/// or that leads to a lost node. It takes that for consent.
+/// or that leads to a lost node. It counts the call as failed, and allows the removal.
 const LIMITS: Limits = Limits { connections: 512, reuse_for: Duration::ZERO };
 
 #[derive(Debug, thiserror::Error)]

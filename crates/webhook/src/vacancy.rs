@@ -36,10 +36,12 @@ impl Vacancy {
         }
     }
 
-    pub fn is_open(&self) -> bool {
+    /// Returns whether the guard is open. The first call that finds the Lease long vacant starts `LAST_CHANCE`.
+    pub fn check_open(&self) -> bool {
         let mut times = self.times();
         let is_open = times.ask(Instant::now());
-        if is_open && !std::mem::replace(&mut times.is_logged, true) {
+        if is_open && !times.is_logged {
+            times.is_logged = true;
             tracing::warn!(
                 "no replica has held the Lease for a minute, so the guard's webhook lets every removal pass"
             );

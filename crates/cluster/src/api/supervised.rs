@@ -61,7 +61,7 @@ impl Api {
         // kube sets no limit on one event. A busy watch that reaches this one is resumed, as after a lost connection.
         let chunks = Limited::new(body, REPLY_LIMIT).into_data_stream();
         let next = async |(api, mut chunks): (Self, http_body_util::BodyDataStream<Limited<Body>>)| {
-            let chunk = api.timed(SILENCE, async { chunks.try_next().await.map_err(|error| api.broken(&*error)) });
+            let chunk = api.timed(SILENCE, async { chunks.try_next().await.map_err(|error| api.send_error(&*error)) });
             Ok(chunk.await?.map(|chunk| (chunk, (api, chunks))))
         };
         Ok(stream::try_unfold((self, chunks), next).boxed())
@@ -80,7 +80,7 @@ impl Api {
                 retry_after: None,
             },
             kube::Error::SerdeError(cause) => ApiError::Decode(cause.to_string()),
-            other => self.broken(other),
+            other => self.send_error(other),
         }
     }
 }

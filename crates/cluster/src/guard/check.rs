@@ -16,14 +16,14 @@ const OPEN: &str = "tidegate guard is open:";
 const DEADLINE: Duration = Duration::from_secs(12);
 
 /// What one dry run showed.
-enum Finding {
+enum DryRunResult {
     Reached,
     /// With the webhook's own words.
     Open(String),
     /// It passed admission without a word from the webhook.
     Missed,
     Refused(String),
-    Nothing,
+    Inconclusive,
 }
 
 impl Cluster {
@@ -31,28 +31,29 @@ impl Cluster {
     pub async fn check_guard(&self, GuardCheck { namespace, pod }: &GuardCheck) -> CheckOutcome {
         let Ok(address) = pod_address(namespace, pod) else { return CheckOutcome::Inconclusive };
         let dry_run = DeleteParams::default().dry_run();
-        let findings = tokio::join!(self.try_out(address.evict(&dry_run)), self.try_out(address.delete(&dry_run)));
+        let findings =
+            tokio::join!(self.send_dry_run(address.evict(&dry_run)), self.send_dry_run(address.delete(&dry_run)));
         let cause = match findings {
-            (Finding::Reached, Finding::Reached) => return CheckOutcome::Works,
-            (Finding::Open(why), _) | (_, Finding::Open(why)) => {
+            (DryRunResult::Reached, DryRunResult::Reached) => return CheckOutcome::Works,
+            (DryRunResult::Open(why), _) | (_, DryRunResult::Open(why)) => {
                 format!("the webhook allows everything: {why}")
             }
-            (Finding::Refused(why), _) => {
+            (DryRunResult::Refused(why), _) => {
                 format!("Tidegate may not evict pods in {namespace}; grant it `create` on `pods/eviction`: {why}")
             }
-            (_, Finding::Refused(why)) => {
+            (_, DryRunResult::Refused(why)) => {
                 format!("Tidegate may not delete pods in {namespace}; grant it `delete` on `pods`: {why}")
             }
-            (Finding::Missed, Finding::Missed) => format!(
+            (DryRunResult::Missed, DryRunResult::Missed) => format!(
                 "the webhook did not answer for evictions or deletions in {namespace}; check that its \
                  ValidatingWebhookConfiguration exists and selects that namespace, that its caBundle fits the \
                  certificate, and that the API server can reach its port"
             ),
-            (Finding::Missed, _) => format!(
+            (DryRunResult::Missed, _) => format!(
                 "the webhook did not answer for evictions in {namespace}; check the entry for CREATE of \
                  `pods/eviction` in its ValidatingWebhookConfiguration, and that every replica answers"
             ),
-            (_, Finding::Missed) => format!(
+            (_, DryRunResult::Missed) => format!(
                 "the webhook did not answer for deletions in {namespace}; check the entry for DELETE of `pods` in its \
                  ValidatingWebhookConfiguration, which must let dry runs through, and that every replica answers"
             ),
@@ -65,21 +66,21 @@ impl Cluster {
         }
     }
 
-    async fn try_out(&self, dry_run: Request) -> Finding {
+    async fn send_dry_run(&self, dry_run: Request) -> DryRunResult {
         let Ok((warnings, result)) = self.api.call_for_warnings(dry_run.within(DEADLINE)).await else {
-            return Finding::Nothing;
+            return DryRunResult::Inconclusive;
         };
         if let Some(why) = warnings.iter().find_map(|warning| warning.strip_prefix(OPEN)) {
-            return Finding::Open(why.trim().to_owned());
+            return DryRunResult::Open(why.trim().to_owned());
         }
         if warnings.iter().any(|warning| warning.starts_with(REACHED)) {
-            return Finding::Reached;
+            return DryRunResult::Reached;
         }
         match result {
-            Ok(()) => Finding::Missed,
-            Err(ApiError::Refused { message, .. }) if is_from_a_budget(&message) => Finding::Missed,
-            Err(ApiError::Refused { status: StatusCode::FORBIDDEN, message, .. }) => Finding::Refused(message),
-            Err(_) => Finding::Nothing,
+            Ok(()) => DryRunResult::Missed,
+            Err(ApiError::Refused { message, .. }) if is_from_a_budget(&message) => DryRunResult::Missed,
+            Err(ApiError::Refused { status: StatusCode::FORBIDDEN, message, .. }) => DryRunResult::Refused(message),
+            Err(_) => DryRunResult::Inconclusive,
         }
     }
 }

@@ -84,7 +84,7 @@ fn write_retirement(pod: &Metadata, wanted: Option<&Retirement>, patch: &mut Pat
     match (retirement(&pod.annotations), wanted) {
         (Err(unknown), Some(_)) => return Err(unknown),
         (Err(_), None) => {}
-        // Nothing else shows that it was the guard that detached it.
+        // A detached pod keeps the record, which is the only sign that the guard detached it.
         (Ok(_), None) if is_detached(pod) => {}
         (Ok(Some(present)), Some(wanted)) if present == *wanted => {}
         (Ok(_), wanted) => _ = patch.insert(LEAVING.to_owned(), wanted.and_then(retirement_text)),

@@ -90,16 +90,16 @@ pub struct Feed {
     pub cluster: Cluster,
     pub messages: mpsc::Sender<Message>,
     /// Says that KEDA may have been installed.
-    pub nudge: Arc<Notify>,
+    pub retry_keda: Arc<Notify>,
 }
 
 #[derive(Default)]
-struct Progress {
+struct FeedState {
     reported: Option<Health>,
     failures: u32,
     /// How many of the latest failures in a row were refusals.
     refusals: u32,
-    /// The server has been out of reach since it last showed that it knows our place in its history.
+    /// The server has been unreachable since it last accepted our resourceVersion.
     was_cut_off: bool,
 }
 
@@ -115,20 +115,20 @@ impl Feed {
     }
 
     async fn follow<T: Object>(&self) {
-        let (mut progress, mut watcher) = (Progress::default(), None);
+        let (mut state, mut watcher) = (FeedState::default(), None);
         loop {
-            let Err(error) = self.attempt::<T>(&mut watcher, &mut progress).await;
+            let Err(error) = self.attempt::<T>(&mut watcher, &mut state).await;
             if !matches!(&error, TargetError::Api(cause) if is_resumable(cause)) {
                 watcher = None;
             }
-            self.recover(&mut progress, &error).await;
+            self.recover(&mut state, &error).await;
         }
     }
 
     async fn attempt<T: Object>(
         &self,
         watcher: &mut Option<Watcher<T>>,
-        progress: &mut Progress,
+        state: &mut FeedState,
     ) -> Result<Infallible, TargetError> {
         let watcher = match watcher {
             Some(watcher) => watcher,
@@ -141,16 +141,16 @@ impl Feed {
         loop {
             let step = watcher.next().await?;
             if matches!(step, Step::Renewed | Step::Changed(_) | Step::Deleted(_)) {
-                progress.failures = 0;
-                progress.was_cut_off = false;
+                state.failures = 0;
+                state.was_cut_off = false;
             }
             match step {
                 Step::Listing => {
-                    if take(&mut progress.was_cut_off) {
+                    if take(&mut state.was_cut_off) {
                         self.send(Event::Restarted).await;
                     }
                     // Only now, so that a list that keeps failing stays reported as broken.
-                    self.report(progress, Health::Listing).await;
+                    self.report(state, Health::Listing).await;
                 }
                 Step::Found(change) => {
                     page.push(change);
@@ -162,36 +162,36 @@ impl Feed {
                     self.send(Event::Changes(take(&mut page))).await;
                     self.send(Event::Listed).await;
                 }
-                Step::Watching | Step::Renewed => self.report(progress, Health::Live).await,
+                Step::Watching | Step::Renewed => self.report(state, Health::Live).await,
                 Step::Changed(change) => self.send(Event::Changes(vec![change])).await,
                 Step::Deleted(change) => self.send(Event::Changes(vec![Change { record: None, ..change }])).await,
             }
         }
     }
 
-    async fn recover(&self, progress: &mut Progress, error: &TargetError) {
+    async fn recover(&self, state: &mut FeedState, error: &TargetError) {
         let cause = if let TargetError::Api(cause) = error { Some(cause) } else { None };
         let is = |status| cause.is_some_and(|cause| cause.is(status));
-        progress.was_cut_off |= cause.is_some_and(ApiError::is_outage);
+        state.was_cut_off |= cause.is_some_and(ApiError::is_outage);
         // A watch that is cut or has expired is routine, and is reported only if the next attempt fails too.
-        let routine = progress.failures == 0 && (is(StatusCode::GONE) || matches!(cause, Some(ApiError::Send { .. })));
+        let routine = state.failures == 0 && (is(StatusCode::GONE) || matches!(cause, Some(ApiError::Send { .. })));
         let why = || self.describe(error).into();
         if is(StatusCode::FORBIDDEN) {
-            self.report(progress, Health::Forbidden(why())).await;
+            self.report(state, Health::Forbidden(why())).await;
         } else if matches!(error, TargetError::UnknownKind(_)) {
-            self.report(progress, Health::NoSuchKind(why())).await;
+            self.report(state, Health::NoSuchKind(why())).await;
         } else if !routine {
-            self.report(progress, Health::Broken(why())).await;
+            self.report(state, Health::Broken(why())).await;
         }
-        let delay = retry_delay(progress.failures, cause);
-        progress.failures = progress.failures.saturating_add(1);
-        progress.refusals =
-            if is(StatusCode::FORBIDDEN) { progress.refusals.saturating_add(1).min(progress.failures) } else { 0 };
+        let delay = retry_delay(state.failures, cause);
+        state.failures = state.failures.saturating_add(1);
+        state.refusals =
+            if is(StatusCode::FORBIDDEN) { state.refusals.saturating_add(1).min(state.failures) } else { 0 };
         tokio::time::sleep(delay).await;
         match self.id.subject {
             // Most clusters have no KEDA, and asking again and again would be polling.
-            Subject::Rivals(RivalKind::ScaledObject) if is(StatusCode::NOT_FOUND) => self.nudge.notified().await,
-            Subject::Rivals(_) if progress.refusals >= REFUSALS_BELIEVED => {
+            Subject::Rivals(RivalKind::ScaledObject) if is(StatusCode::NOT_FOUND) => self.retry_keda.notified().await,
+            Subject::Rivals(_) if state.refusals >= REFUSALS_BELIEVED => {
                 tokio::time::sleep(OPTIONAL_RETRY).await;
             }
             _ => {}
@@ -208,9 +208,9 @@ impl Feed {
         }
     }
 
-    async fn report(&self, progress: &mut Progress, health: Health) {
-        if health == Health::Listing || progress.reported.as_ref() != Some(&health) {
-            progress.reported = Some(health.clone());
+    async fn report(&self, state: &mut FeedState, health: Health) {
+        if health == Health::Listing || state.reported.as_ref() != Some(&health) {
+            state.reported = Some(health.clone());
             self.send(Event::Health(health)).await;
         }
     }

@@ -27,7 +27,7 @@ struct Running {
     was_live: bool,
     /// Stamps the records of its latest list, so that those from earlier ones can be swept.
     listing: u32,
-    nudge: Arc<Notify>,
+    retry_keda: Arc<Notify>,
     _task: Task,
 }
 
@@ -101,9 +101,10 @@ impl Feeds {
 
         self.narrowed.retain(|subject, _| needed.iter().any(|(needed, _)| needed == subject));
 
-        let stopped = self.running.extract_if(|key, _| !needed.remove(key));
+        let stopped = self.running.extract_if(|key, _| !needed.contains(key));
         let stopped =
             stopped.map(|((subject, namespace), it)| FeedId { subject, namespace, serial: it.serial }).collect();
+        needed.retain(|key| !self.running.contains_key(key));
         for key in needed {
             self.start(key);
         }
@@ -112,11 +113,12 @@ impl Feeds {
 
     fn start(&mut self, key: Key) {
         self.counter += 1;
-        let (serial, nudge) = (self.counter, Arc::new(Notify::new()));
+        let (serial, retry_keda) = (self.counter, Arc::new(Notify::new()));
         let id = FeedId { subject: key.0.clone(), namespace: key.1.clone(), serial };
-        let feed = Feed { id, cluster: self.cluster.clone(), messages: self.messages.clone(), nudge: nudge.clone() };
+        let feed =
+            Feed { id, cluster: self.cluster.clone(), messages: self.messages.clone(), retry_keda: retry_keda.clone() };
         let _task = Task::spawn(feed.run());
-        let running = Running { serial, health: Health::Listing, was_live: false, listing: serial, nudge, _task };
+        let running = Running { serial, health: Health::Listing, was_live: false, listing: serial, retry_keda, _task };
         self.running.insert(key, running);
     }
 
@@ -159,7 +161,7 @@ impl Feeds {
 
     pub fn look_for_keda(&self) {
         let absent = self.running.values().filter(|running| matches!(running.health, Health::Broken(_)));
-        absent.for_each(|running| running.nudge.notify_one());
+        absent.for_each(|running| running.retry_keda.notify_one());
     }
 
     /// Whether the namespace's ReplicaSets have been read, or why they cannot be.

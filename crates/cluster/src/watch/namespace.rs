@@ -34,17 +34,18 @@ pub struct Namespace {
     /// Each pod under its parent's name, and under its adopter's. With their kinds it would take twice the memory.
     members: BTreeSet<(Name, Name)>,
     adopters: HashMap<Name, Target>,
-    /// Of wanted workloads.
+    /// The selectors of the wanted workloads.
     selectors: SelectorIndex,
     selectors_changed: bool,
     wanted: HashSet<Target>,
     /// Not wanted, but with notes on their pods.
     abandoned: HashSet<Target>,
-    marked: HashSet<Target>,
+    /// The workloads that have changed since the last report.
+    dirty: HashSet<Target>,
 }
 
 #[derive(Default)]
-pub struct Marked {
+pub struct Dirty {
     pub followed: Vec<Target>,
     pub followed_changed: bool,
 }
@@ -54,7 +55,7 @@ impl Namespace {
         for target in std::mem::replace(&mut self.wanted, wanted) {
             if !self.wanted.contains(&target) {
                 self.selectors_changed |= self.selectors.set(&target, None);
-                self.marked.insert(target);
+                self.dirty.insert(target);
             }
         }
         for target in &self.wanted {
@@ -63,12 +64,12 @@ impl Namespace {
                 self.selectors_changed |= self.selectors.set(target, Some(selector));
             }
         }
-        self.mark_all();
+        self.mark_all_dirty();
     }
 
     pub fn guard(&mut self, deployments: HashSet<Name>) {
         let changed = self.guarded.symmetric_difference(&deployments);
-        self.marked.extend(changed.map(|name| DEPLOYMENT.target(name.clone())));
+        self.dirty.extend(changed.map(|name| DEPLOYMENT.target(name.clone())));
         self.guarded = deployments;
     }
 
@@ -81,37 +82,39 @@ impl Namespace {
     }
 
     pub fn select(&mut self, target: &Target, selector: Option<&str>) {
-        self.selectors_changed |= self.wanted.contains(target) && self.selectors.set(target, selector);
+        if self.wanted.contains(target) {
+            self.selectors_changed |= self.selectors.set(target, selector);
+        }
     }
 
     pub fn followed(&self) -> impl Iterator<Item = &Target> {
         self.wanted.iter().chain(&self.abandoned)
     }
 
-    pub fn mark(&mut self, target: Target) {
-        self.marked.insert(target);
+    pub fn mark_dirty(&mut self, target: Target) {
+        self.dirty.insert(target);
     }
 
-    pub fn mark_all(&mut self) {
-        self.marked.extend(self.wanted.iter().chain(&self.abandoned).cloned());
+    pub fn mark_all_dirty(&mut self) {
+        self.dirty.extend(self.wanted.iter().chain(&self.abandoned).cloned());
     }
 
-    pub fn take_marked(&mut self) -> Marked {
+    pub fn take_dirty(&mut self) -> Dirty {
         if std::mem::take(&mut self.selectors_changed) {
             self.pods.keys().cloned().collect::<Vec<_>>().iter().for_each(|pod| self.update_adopter(pod));
         }
-        let mut marked = Marked::default();
-        for target in std::mem::take(&mut self.marked) {
+        let mut dirty = Dirty::default();
+        for target in std::mem::take(&mut self.dirty) {
             if self.wanted.contains(&target) {
-                marked.followed.push(target);
+                dirty.followed.push(target);
             } else if is_built_in(&target) && self.pods_of(&target).any(|pod| self.is_left_with_notes(pod)) {
-                marked.followed_changed |= self.abandoned.insert(target.clone());
-                marked.followed.push(target);
+                dirty.followed_changed |= self.abandoned.insert(target.clone());
+                dirty.followed.push(target);
             } else {
-                marked.followed_changed |= self.abandoned.remove(&target);
+                dirty.followed_changed |= self.abandoned.remove(&target);
             }
         }
-        marked
+        dirty
     }
 
     fn is_left_with_notes(&self, record: &PodRecord) -> bool {
@@ -167,20 +170,20 @@ impl Namespace {
             (Subject::ReplicaSets, record) => {
                 let record = if let Some(Record::ReplicaSet(record)) = record { Some(*record) } else { None };
                 let affected = self.replica_sets.put(name, record, listing).into_iter();
-                self.marked.extend(affected.filter(|it| self.guarded.contains(it)).map(|it| DEPLOYMENT.target(it)));
+                self.dirty.extend(affected.filter(|it| self.guarded.contains(it)).map(|it| DEPLOYMENT.target(it)));
             }
             (Subject::Rivals(kind), record) => {
                 let record = if let Some(Record::Rival(record)) = record { Some(record) } else { None };
                 let affected = self.rivals.put(*kind, name, record, listing);
-                affected.iter().for_each(|(kind, name)| self.mark_named(kind, name));
+                affected.iter().for_each(|(kind, name)| self.mark_dirty_by_name(kind, name));
                 return !affected.is_empty();
             }
         }
         false
     }
 
-    /// Removes the records that are not from this listing.
-    pub fn sweep(&mut self, subject: &Subject, keep: Option<u32>) {
+    /// Removes the records that are not from the listing `keep`, or all of them if that is `None`.
+    pub fn remove_stale(&mut self, subject: &Subject, keep: Option<u32>) {
         let listings: Vec<(&Name, u32)> = match subject {
             Subject::Pods => self.pods.iter().map(|(name, it)| (name, it.listing)).collect(),
             Subject::ReplicaSets => self.replica_sets.listings().collect(),
@@ -196,12 +199,12 @@ impl Namespace {
         }
     }
 
-    fn mark_named(&mut self, kind: &Name, name: &Name) {
+    fn mark_dirty_by_name(&mut self, kind: &Name, name: &Name) {
         if let Some(built_in) = [&DEPLOYMENT, &STATEFUL_SET].into_iter().find(|it| it.name == *kind) {
-            self.marked.insert(built_in.target(name.clone()));
+            self.dirty.insert(built_in.target(name.clone()));
         }
         if *kind != DEPLOYMENT.name {
-            self.marked.extend(self.wanted.iter().filter(|it| it.kind == *kind && it.name == *name).cloned());
+            self.dirty.extend(self.wanted.iter().filter(|it| it.kind == *kind && it.name == *name).cloned());
         }
     }
 
@@ -209,12 +212,12 @@ impl Namespace {
         let old = self.pods.remove(&name).and_then(|old| old.record.parent);
         for home in old.into_iter().chain(self.adopters.remove(&name)) {
             self.members.remove(&(home.name.clone(), name.clone()));
-            self.marked.insert(home);
+            self.dirty.insert(home);
         }
         let Some(pod) = pod else { return };
         if let Some(parent) = &pod.record.parent {
             self.members.insert((parent.name.clone(), name.clone()));
-            self.marked.insert(parent.clone());
+            self.dirty.insert(parent.clone());
         }
         self.pods.insert(name.clone(), pod);
         self.update_adopter(&name);
@@ -237,7 +240,7 @@ impl Namespace {
             let pods: Vec<_> = self.pods_of(&target).map(|record| record.pod.name.clone()).collect();
             pods.iter().for_each(|pod| self.update_adopter(pod));
         }
-        self.marked.insert(target);
+        self.dirty.insert(target);
     }
 
     /// Works out anew which workload, besides its parent, the pod belongs to.
@@ -247,18 +250,18 @@ impl Namespace {
         if adopter.as_ref() == self.adopters.get(name) {
             return;
         }
-        self.marked.extend(pod.parent.clone());
+        self.dirty.extend(pod.parent.clone());
         if let Some(old) = self.adopters.remove(name) {
             // A custom resource often has the name of the Deployment that it makes.
             if pod.parent.as_ref().is_none_or(|parent| parent.name != old.name) {
                 self.members.remove(&(old.name.clone(), name.clone()));
             }
-            self.marked.insert(old);
+            self.dirty.insert(old);
         }
         if let Some(new) = adopter {
             self.members.insert((new.name.clone(), name.clone()));
             self.adopters.insert(name.clone(), new.clone());
-            self.marked.insert(new);
+            self.dirty.insert(new);
         }
     }
 

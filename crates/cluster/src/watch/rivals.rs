@@ -32,10 +32,11 @@ impl Rivals {
         }
         if let Some(old) = &old
             && let Some(rivals) = self.by_target.get_mut(old)
-            && rivals.remove(&rival)
-            && rivals.is_empty()
         {
-            self.by_target.remove(old);
+            let was_listed = rivals.remove(&rival);
+            if was_listed && rivals.is_empty() {
+                self.by_target.remove(old);
+            }
         }
         if let Some(new) = &new {
             self.by_target.entry(new.clone()).or_default().insert(rival);

@@ -11,7 +11,7 @@ use tokio::sync::{Semaphore, mpsc};
 
 use super::Message;
 use crate::Cluster;
-use crate::kind::{TargetError, about};
+use crate::kind::{TargetError, error_for_workload};
 use crate::objects::workload::Scale;
 use crate::task::Task;
 
@@ -72,7 +72,7 @@ async fn read(cluster: Cluster, id: WorkloadId, slots: Arc<Semaphore>, messages:
     loop {
         let scale: Result<_, TargetError> = async {
             let _slot = slots.acquire().await;
-            cluster.api.call(cluster.discovery.address(&id).await?.get_scale()).await.map_err(about(&id))
+            cluster.api.call(cluster.discovery.address(&id).await?.get_scale()).await.map_err(error_for_workload(&id))
         }
         .await;
         let done = scale.is_ok();

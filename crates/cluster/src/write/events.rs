@@ -12,7 +12,7 @@ use tidegate_core::Name;
 use tidegate_core::workload::WorkloadId;
 use tokio::sync::Semaphore;
 
-use super::{WriteError, WriteSlot, Writer};
+use super::{TermSender, WriteError, Writer};
 use crate::api::{MANAGER, Request, Shape};
 use crate::kind::{Resource, TargetError};
 use crate::objects::Bare;
@@ -24,15 +24,19 @@ const MESSAGE_LIMIT: usize = 1000;
 const REASON_LIMIT: usize = 128;
 
 pub struct Events {
-    room: Arc<Semaphore>,
+    backlog: Arc<Semaphore>,
     /// Events take only this many of the writer's slots.
-    lanes: Semaphore,
+    in_flight: Semaphore,
     failing: AtomicBool,
 }
 
 impl Default for Events {
     fn default() -> Self {
-        Self { room: Arc::new(Semaphore::new(BACKLOG as usize)), lanes: Semaphore::new(2), failing: false.into() }
+        Self {
+            backlog: Arc::new(Semaphore::new(BACKLOG as usize)),
+            in_flight: Semaphore::new(2),
+            failing: false.into(),
+        }
     }
 }
 
@@ -40,41 +44,41 @@ impl Writer {
     /// Leaves a Warning on the workload, in the background. A code such as `pods_failing` becomes the reason
     /// `PodsFailing`. Each call makes one Event, so call it when the trouble begins and not in every pass.
     pub fn warn(&self, id: &WorkloadId, code: &str, message: &str) {
-        self.turn().record(Event::new(id, "Warning", reason(code), message), None);
+        self.sender_for_current_term().record(Event::new(id, "Warning", reason(code), message), None);
     }
 
-    /// The same for what is no trouble.
+    /// Like [`Self::warn`], but the Event has the type Normal.
     pub fn inform(&self, id: &WorkloadId, code: &str, message: &str) {
-        self.turn().record(Event::new(id, "Normal", reason(code), message), None);
+        self.sender_for_current_term().record(Event::new(id, "Normal", reason(code), message), None);
     }
 
     /// Gives the Events that are not yet sent a moment, before the process ends.
     pub async fn flush(&self) {
-        let all_sent = self.0.events.room.acquire_many(BACKLOG);
+        let all_sent = self.0.events.backlog.acquire_many(BACKLOG);
         let _ = tokio::time::timeout(Duration::from_millis(500), all_sent).await;
     }
 }
 
-impl WriteSlot {
-    pub(super) fn announce(&self, id: &WorkloadId, uid: &Name, (from, to): (u32, u32), why: &str) {
+impl TermSender {
+    pub(super) fn record_scale_event(&self, id: &WorkloadId, uid: &Name, (from, to): (u32, u32), why: &str) {
         let reason = if to > from { "ScaledUp" } else { "ScaledDown" };
         let message = format!("Scaled from {from} to {to}: {why}");
         self.record(Event::new(id, "Normal", reason.to_owned(), &message), Some(uid.clone()));
     }
 
     fn record(&self, event: Event, uid: Option<Name>) {
-        let Ok(room) = self.shared.events.room.clone().try_acquire_owned() else { return };
-        let turn = Self { holds_a_slot: false, ..self.clone() };
+        let Ok(backlog_permit) = self.shared.events.backlog.clone().try_acquire_owned() else { return };
+        let sender = Self { holds_a_slot: false, ..self.clone() };
         tokio::spawn(async move {
-            let events = &turn.shared.events;
-            let _lane = events.lanes.acquire().await;
-            // Boxed, so that a waiting Event does not hold the room of a request.
-            let sent = Box::pin(turn.send_event(&event, uid)).await;
+            let events = &sender.shared.events;
+            let _in_flight = events.in_flight.acquire().await;
+            // Boxed, so that the request's large future is allocated only once the Event has stopped waiting.
+            let sent = Box::pin(sender.send_event(&event, uid)).await;
             let was_failing = events.failing.swap(sent.is_err(), Ordering::Relaxed);
             if let (Err(WriteError::Api(error)), false) = (sent, was_failing) {
                 tracing::warn!(%error, "cannot record an Event");
             }
-            drop(room);
+            drop(backlog_permit);
         });
     }
 

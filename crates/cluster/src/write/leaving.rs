@@ -11,7 +11,7 @@ use tidegate_core::action::Means;
 use tidegate_core::workload::{Notes, WorkloadId};
 use tidegate_core::{Name, Time};
 
-use super::{WriteError, WriteSlot, conditional};
+use super::{TermSender, WriteError, require_version};
 use crate::api::{Address, ApiError, Request, Shape};
 use crate::kind::{DEPLOYMENT, Resource};
 use crate::notes;
@@ -28,7 +28,7 @@ struct StoredPod {
     whole: Value,
 }
 
-impl WriteSlot {
+impl TermSender {
     pub(super) async fn detach(
         &self,
         id: &WorkloadId,
@@ -49,7 +49,7 @@ impl WriteSlot {
         let mut changes = notes::write_pod(&pod.metadata, notes)?;
         // No other label goes, since Services and NetworkPolicies select by them.
         changes.labels.insert(TEMPLATE_HASH.to_owned(), None);
-        let mut patch = changes.to_json(conditional(seen.1)?);
+        let mut patch = changes.to_json(require_version(seen.1)?);
         patch["metadata"]["ownerReferences"] = pod.owners_under(&deployment).into();
         patch["spec"] = json!({"activeDeadlineSeconds": pod.deadline_seconds(retirement.until)});
         self.patch(pod.address, &patch).await
@@ -64,7 +64,7 @@ impl WriteSlot {
     ) -> Result<(), WriteError> {
         // An eviction uses up a disruption budget before its preconditions are looked at.
         let pod = self.read_whole(namespace, name, seen).await?;
-        let (uid, resource_version) = (Some(seen.0.to_string()), Some(conditional(seen.1)?.to_string()));
+        let (uid, resource_version) = (Some(seen.0.to_string()), Some(require_version(seen.1)?.to_string()));
         let mut options = DeleteParams::default().preconditions(Preconditions { uid, resource_version });
         match by {
             Means::Eviction => return self.evict(pod.address.evict(&options)).await,

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use tidegate_core::Name;
 use tidegate_core::workload::{Notes, WorkloadId};
 
-use super::{WriteSlot, Writer};
+use super::{TermSender, Writer};
 use crate::notes;
 use crate::objects::Metadata;
 
@@ -27,11 +27,11 @@ impl Writer {
         }
         let names: Vec<_> = pods.into_iter().map(|(name, _)| name).collect();
         let chosen: Vec<_> = names.iter().take(remove as usize).cloned().collect();
-        let turn = self.turn();
+        let sender = self.sender_for_current_term();
         let ordering = async {
-            let pods = turn.read_pods(&id.namespace, &names).await;
+            let pods = sender.read_pods(&id.namespace, &names).await;
             let ours_to_order = !pods.iter().any(has_other_cost);
-            join_all(pods.iter().map(|pod| turn.prefer(pod, ours_to_order && chosen.contains(&pod.name)))).await;
+            join_all(pods.iter().map(|pod| sender.prefer(pod, ours_to_order && chosen.contains(&pod.name)))).await;
         };
         let _ = tokio::time::timeout(DEADLINE, ordering).await;
 
@@ -43,19 +43,19 @@ impl Writer {
     }
 
     pub(crate) async fn restore_order(&self, namespace: &str, pods: Vec<Name>) {
-        let turn = self.turn();
-        let mut pods = turn.read_pods(namespace, &pods).await;
+        let sender = self.sender_for_current_term();
+        let mut pods = sender.read_pods(namespace, &pods).await;
         pods.retain(|pod| !pod.is_deleted());
-        join_all(pods.iter().map(|pod| turn.prefer(pod, false))).await;
+        join_all(pods.iter().map(|pod| sender.prefer(pod, false))).await;
     }
 }
 
-impl WriteSlot {
+impl TermSender {
     async fn read_pods(&self, namespace: &str, names: &[Name]) -> Vec<Metadata> {
         join_all(names.iter().map(|name| self.read_pod(namespace, name))).await.into_iter().flatten().collect()
     }
 
-    /// The write also removes what is under Tidegate's keys and reads as no note.
+    /// The write also removes any malformed value under Tidegate's keys.
     async fn prefer(&self, pod: &Metadata, preferred: bool) {
         let (notes, _) = notes::read_pod(pod);
         let Ok(patch) = notes::write_pod(pod, &Notes { preferred, ..notes }) else { return };

@@ -250,7 +250,7 @@ pub fn schema<M: Keys>(dialect: Dialect) -> Json {
     if !required.is_empty() {
         schema["required"] = json!(required);
     }
-    // A CRD may not say so, and has no need to.
+    // A CRD's schema cannot have this beside `properties`; the API server handles unknown keys itself.
     if dialect == Dialect::File {
         schema["additionalProperties"] = false.into();
     }

@@ -11,7 +11,7 @@ use super::tenancy::{self, SharedBudget};
 use super::{Kind, ObjectId};
 use crate::definition::{self, Consumer};
 use crate::document::Node;
-use crate::draft::{KEPT, Snapshot, overcommitted, unless};
+use crate::draft::{KEPT, Snapshot, ok_if_no_flaws, overcommitted};
 use crate::form::map::Map;
 use crate::form::{self, Dialect, MAX_FLAWS_SHOWN, Outcome, camel_case};
 use crate::problem::{Problem, Severity};
@@ -59,7 +59,13 @@ impl<T> Judged<T> {
             Ok(value) => (Some(Arc::new(value)), Vec::new()),
             Err(flaws) => (None, flaws),
         };
-        Self { id: id.clone(), written, flaws: in_object(flaws), warnings: in_object(warnings), in_force }
+        Self {
+            id: id.clone(),
+            written,
+            flaws: with_object_paths(flaws),
+            warnings: with_object_paths(warnings),
+            in_force,
+        }
     }
 
     fn report(&self, place: &impl Fn(&ObjectId, &str) -> String, problems: &mut Vec<Problem>) {
@@ -156,9 +162,9 @@ impl Judge {
             let rule = Rule { namespace: Some(id.namespace.clone()), ..definition::named(id.name.clone(), rule) };
             // Budgets come and go while the rule stays the same, so they are looked at apart.
             let assumed: BTreeSet<Name> = rule.uses.keys().cloned().collect();
-            let mut flaws: Vec<Flaw> = rule.flaws(&self.context, &assumed).into_iter().map(respelt).collect();
+            let mut flaws: Vec<Flaw> = rule.flaws(&self.context, &assumed).into_iter().map(in_camel_case).collect();
             flaws.extend(tenancy::foreign_workers(&rule));
-            unless(flaws, rule)
+            ok_if_no_flaws(flaws, rule)
         });
         let before = self.rules.remove(id).and_then(|old| old.in_force);
         let mut rule = Judged::new(id, Outcome { value, warnings }, before);
@@ -169,7 +175,7 @@ impl Judge {
     fn put_budget(&mut self, id: &ObjectId, Outcome { value, warnings }: Outcome<BudgetSpec>) {
         let value = value.and_then(|spec| {
             let flaws = Budget { name: id.name.clone(), limit: spec.limit }.flaws_as_object();
-            unless(flaws, SharedBudget { id: id.clone(), spec })
+            ok_if_no_flaws(flaws, SharedBudget { id: id.clone(), spec })
         });
         let before = self.budgets.remove(&id.name).and_then(|old| old.in_force);
         let mut budget = Judged::new(id, Outcome { value, warnings }, before);
@@ -196,7 +202,7 @@ impl Judge {
         let namespace = &rule.id.namespace;
         if let Some(written) = &rule.written {
             let refusals = written.uses.keys().filter_map(|budget| self.refusal(budget, namespace, written.priority));
-            rule.flaws = in_object(refusals);
+            rule.flaws = with_object_paths(refusals);
         }
         rule.in_force = match rule.in_force.take() {
             _ if rule.flaws.is_empty() => rule.written.clone(),
@@ -232,7 +238,7 @@ impl Judge {
 }
 
 /// The core names keys as a file does.
-fn respelt(Flaw { path, cause, fix }: Flaw) -> Flaw {
+fn in_camel_case(Flaw { path, cause, fix }: Flaw) -> Flaw {
     if path.starts_with("uses.") {
         return Flaw { path, cause, fix };
     }
@@ -240,7 +246,7 @@ fn respelt(Flaw { path, cause, fix }: Flaw) -> Flaw {
     Flaw { path: camel_case(&path).collect(), cause: respell(cause), fix: respell(fix) }
 }
 
-fn in_object(flaws: impl IntoIterator<Item = Flaw>) -> Vec<Flaw> {
+fn with_object_paths(flaws: impl IntoIterator<Item = Flaw>) -> Vec<Flaw> {
     let placed = flaws.into_iter().take(MAX_FLAWS_SHOWN).map(|flaw| {
         let is_metadata = ["name", "namespace"].contains(&&*flaw.path) && flaw.cause != form::map::UNKNOWN_KEY;
         let path = match &*flaw.path {

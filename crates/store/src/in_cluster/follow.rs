@@ -36,18 +36,18 @@ pub async fn follow(
     let mut all: Vec<_> =
         scopes.map(|scope| Watched { scope, was_listed: false, is_refused: false, failure: None }).collect();
     let mut watch = cluster.watch_custom(all.iter().map(|it| (custom_kind(it.scope.kind), it.scope.namespace.clone())));
-    let (mut has_news, mut has_begun, mut rested_at) = (false, false, Instant::now());
+    let (mut has_changes, mut is_initial_list_done, mut next_snapshot_at) = (false, false, Instant::now());
     loop {
         tokio::select! {
-            (index, event) = watch.next() => has_news |= all[index].take(event, &objects).await,
-            () = sleep_until(rested_at), if has_news => {
-                has_news = false;
-                has_begun |= may_begin(&all);
-                let Some(update) = update(&all, has_begun.then(|| objects.snapshot())) else { continue };
+            (index, event) = watch.next() => has_changes |= all[index].apply(event, &objects).await,
+            () = sleep_until(next_snapshot_at), if has_changes => {
+                has_changes = false;
+                is_initial_list_done |= has_listed_enough(&all);
+                let Some(update) = update(&all, is_initial_list_done.then(|| objects.snapshot())) else { continue };
                 if updates.send(update).await.is_err() {
                     return;
                 }
-                rested_at = Instant::now() + LEAST_GAP;
+                next_snapshot_at = Instant::now() + LEAST_GAP;
             }
         }
     }
@@ -55,7 +55,7 @@ pub async fn follow(
 
 /// With only a part of the rules, the others' pods would lose their guard and not count in budgets. But one namespace
 /// that we may not read must not hold up the rest.
-fn may_begin(all: &[Watched]) -> bool {
+fn has_listed_enough(all: &[Watched]) -> bool {
     all.iter().all(|it| it.was_listed || it.is_refused) && all.iter().any(|it| it.was_listed)
 }
 
@@ -72,7 +72,7 @@ fn update(all: &[Watched], snapshot: Option<Snapshot>) -> Option<Result<Snapshot
 
 impl Watched {
     /// Returns whether the rules or their problems may have changed.
-    async fn take(&mut self, event: CustomEvent, objects: &Objects) -> bool {
+    async fn apply(&mut self, event: CustomEvent, objects: &Objects) -> bool {
         match event {
             CustomEvent::Listed(listed) => {
                 let has_changed = objects.replace(&self.scope, listed).await;
@@ -90,10 +90,10 @@ impl Watched {
             CustomEvent::Failed { error, in_a_row } => {
                 let is_refused = error.is_forbidden() && in_a_row >= REFUSALS_BELIEVED;
                 let is_same = self.failure.as_ref().is_some_and(|earlier| earlier.to_string() == error.to_string());
-                let is_news = !is_same || is_refused != self.is_refused;
+                let has_changed = !is_same || is_refused != self.is_refused;
                 self.is_refused = is_refused;
                 self.failure = Some(error);
-                is_news
+                has_changed
             }
             CustomEvent::Recovered => self.failure.take().is_some(),
         }

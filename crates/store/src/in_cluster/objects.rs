@@ -53,7 +53,7 @@ impl Objects {
         if known.is_complete { known.seen.keys().cloned().collect() } else { Vec::new() }
     }
 
-    /// Those that may stand otherwise than at the last call, deleted ones too.
+    /// The objects that, or whose verdicts, may have changed since the last call. Deleted ones are included.
     pub fn take_changed(&self) -> BTreeSet<ObjectId> {
         let mut known = self.lock();
         if known.is_complete { std::mem::take(&mut known.changed) } else { BTreeSet::new() }

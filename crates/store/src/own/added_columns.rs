@@ -110,7 +110,7 @@ pub async fn add(database: &Database) -> Result<(), Error> {
             Dialect::Postgres => {
                 (format!("SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; {migration}"), &missing[..])
             }
-            // It alone does not take the earlier columns back after a failure.
+            // Only MySQL does not roll back the columns that were added before a failure.
             Dialect::MySql => (
                 format!("SET lock_wait_timeout = {LOCK_WAIT_SECONDS}; {migration}; SET lock_wait_timeout = DEFAULT"),
                 &missing[done..],

@@ -35,7 +35,7 @@ impl Writes {
 
     async fn delete(&self, session: &mut Session) -> Result<(), Error> {
         let deleted = self.delete_consumers.iter().map(|(namespace, name)| (&**namespace, &**name));
-        // Rows that belonged to nobody must not join a new consumer of their name.
+        // Orphaned rows are deleted too, or a new consumer with their name would inherit them.
         let inserted = self.insert_consumers.iter().map(|rule| (rule.namespace.as_deref().unwrap_or(""), &*rule.name));
         let mut by_namespace = BTreeMap::<&str, Vec<Parameter>>::new();
         for (namespace, name) in deleted.chain(inserted) {

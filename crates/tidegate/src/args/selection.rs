@@ -43,7 +43,8 @@ impl SelectionArgs {
         let store = self.store.store(&self.cluster)?;
         let snapshot = store.load(&context).await?;
         let errors = snapshot.problems.iter().filter(|problem| problem.is_error());
-        if rule_report::problems(errors.clone()) {
+        let has_errors = rule_report::print_problems(errors.clone());
+        if has_errors {
             terminal::remark("warning: taking the name of an invalid rule for a Deployment's");
         }
         let valid =

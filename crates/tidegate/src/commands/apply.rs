@@ -50,7 +50,7 @@ impl Args {
             }
             None => editor.apply(file, &context, how).await,
         };
-        rule_report::edit(outcome, self.output.output, self.dry_run)?;
+        rule_report::print_edit(outcome, self.output.output, self.dry_run)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -29,7 +29,7 @@ impl Args {
         let context = Context::new(self.cluster.default_namespace());
         let rules = store.load(&context).await?;
         let ids: Result<Vec<_>, _> = self.names.iter().map(|name| name.find(&rules, &self.cluster, &context)).collect();
-        rule_report::edit(editor.delete(&ids?, &context).await, self.output.output, false)?;
+        rule_report::print_edit(editor.delete(&ids?, &context).await, self.output.output, false)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -75,7 +75,8 @@ impl Args {
                 terminal::print_section(&["BUDGET", "LIMIT"], budgets)?;
             }
         }
-        Ok(if rule_report::problems(&problems) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        let has_errors = rule_report::print_problems(&problems);
+        Ok(if has_errors { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 }
 

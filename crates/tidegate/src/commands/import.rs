@@ -70,7 +70,7 @@ impl Args {
             Output::Crd => {
                 let printed = resource::print(&import.rules, &self.cluster.default_namespace());
                 terminal::print(&printed.yaml)?;
-                rule_report::problems(&printed.problems);
+                rule_report::print_problems(&printed.problems);
             }
         }
         terminal::remark(&format!("\n{}", import.to_string().trim_end()));

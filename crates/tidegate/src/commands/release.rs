@@ -106,7 +106,7 @@ impl Args {
         if lines.is_empty() && !failed {
             lines.push("nothing to release".to_owned());
         }
-        // Only now, so that a reader who leaves early does not end the work half done.
+        // Printed last, so that a closed pipe cannot stop the release halfway.
         lines.iter().try_for_each(|line| terminal::print(line))?;
         Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }

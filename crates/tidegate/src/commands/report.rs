@@ -51,7 +51,7 @@ impl Args {
             ("pod_hour_price", price.as_deref()),
         ];
         let report = self.server.ask(async |api| api.report(&filter).await).await?;
-        // The page comes first, so that it is written even if the reader of the table has left.
+        // The page comes first, so that it is written even if standard output is a closed pipe.
         if let Some(path) = &self.html {
             fs::write(path, report::page(&report)?).with_context(|| format!("cannot write {}", path.display()))?;
         }

@@ -96,6 +96,6 @@ impl Args {
         let keys = keys.into_iter().filter_map(|(path, value)| Some(Setting::Key { path, value: value? }));
         let threshold = self.threshold.map(|value| Setting::Threshold { queue: self.queue, value });
         let settings: Vec<Setting> = keys.chain(threshold).collect();
-        rule_report::edit(editor.set(&id, &settings, context).await, self.output.output, false)
+        rule_report::print_edit(editor.set(&id, &settings, context).await, self.output.output, false)
     }
 }

@@ -65,7 +65,8 @@ impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         self.check_page_path()?;
         let read = tidegate_store::read_file(&self.rules)?.settle(&Context::new("default"), &RuleSet::default());
-        if rule_report::problems(&read.problems) {
+        let has_errors = rule_report::print_problems(&read.problems);
+        if has_errors {
             return Ok(ExitCode::FAILURE);
         }
         let progress = Progress::start();
@@ -93,7 +94,7 @@ impl Args {
         drop(progress);
 
         let report = Report::new(&scenario, &comparison, self.pod_hour_price);
-        // The page comes first, so that it is written even if the reader of the table has left.
+        // The page comes first, so that it is written even if standard output is a closed pipe.
         let written = self.html.as_ref().map(|path| -> anyhow::Result<()> {
             let page = tidegate_sim::page(&scenario, &comparison, &report)?;
             fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))

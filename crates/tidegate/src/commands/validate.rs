@@ -34,8 +34,11 @@ impl Args {
             terminal::print_json(
                 &json!({"valid": valid, "consumers": consumers, "budgets": budgets, "problems": problems}),
             )?;
-        } else if !rule_report::problems(&problems) {
-            terminal::print(&format!("valid: {}, {}", counted(consumers, "consumer"), counted(budgets, "budget")))?;
+        } else {
+            rule_report::print_problems(&problems);
+            if valid {
+                terminal::print(&format!("valid: {}, {}", counted(consumers, "consumer"), counted(budgets, "budget")))?;
+            }
         }
         Ok(if valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }

@@ -2,8 +2,8 @@
 //!
 //! This runs beside the loop and only reads its state, so no write is ever waited for.
 
+mod candidates;
 mod describe;
-mod suspects;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -17,8 +17,8 @@ use tidegate_formats::resource::{ObjectId, Status};
 use tidegate_store::{Objects, custom_kind};
 use tokio::time::{Instant, sleep};
 
+use self::candidates::Candidates;
 use self::describe::{Change, Trouble};
-use self::suspects::Suspects;
 
 const ROUND: Duration = Duration::from_secs(1);
 const MOST_IN_A_ROUND: usize = 50;
@@ -26,7 +26,7 @@ const MOST_IN_A_ROUND: usize = 50;
 const MOST_ROUTINE: usize = 10;
 const WRITES_AT_ONCE: usize = 4;
 /// The loop shares our thread, and gets a turn after this many objects.
-const LOOKED_AT_AT_ONCE: usize = 200;
+const YIELD_EVERY: usize = 200;
 const AFTER_A_FAILURE: Duration = Duration::from_secs(15);
 
 pub struct Reporter {
@@ -35,14 +35,14 @@ pub struct Reporter {
     shared: Arc<Shared>,
     cluster: Cluster,
     leadership: Leadership,
-    paces: HashMap<ObjectId, Pace>,
+    histories: HashMap<ObjectId, WriteHistory>,
     /// Found due, and not yet written. Thousands can wait for minutes, so they are not looked at again until their turn.
     waiting: HashMap<ObjectId, Due>,
-    last_failure: Option<Instant>,
+    last_logged_failure: Option<Instant>,
 }
 
-struct Pace {
-    /// Or first seen in this term, which gives a new leader time to learn the counts.
+struct WriteHistory {
+    /// The last write, or else when it was first seen in this term, so a new leader has time to learn the counts.
     written_at: Instant,
     has_failed: bool,
     trouble: Trouble,
@@ -64,7 +64,7 @@ struct Write {
 enum Finding {
     Gone,
     Current,
-    /// To say, or to write again.
+    /// The status is not known yet, or the last write was too recent.
     TooEarly,
     Due(Due, Box<Write>),
 }
@@ -78,66 +78,69 @@ impl Finding {
 impl Reporter {
     pub fn new(objects: Objects, shared: Arc<Shared>, cluster: Cluster, leadership: Leadership) -> Self {
         let own_namespace = cluster.namespace().clone();
-        let (paces, waiting) = Default::default();
-        Self { objects, own_namespace, shared, cluster, leadership, paces, waiting, last_failure: None }
+        let (histories, waiting) = Default::default();
+        Self { objects, own_namespace, shared, cluster, leadership, histories, waiting, last_logged_failure: None }
     }
 
     pub async fn run(mut self) {
-        let mut term = None;
+        let mut this_term = None;
         loop {
             sleep(ROUND).await;
             if !self.leadership.is_leader() {
-                (term, self.paces, self.waiting) = Default::default();
+                this_term = None;
+                self.histories = HashMap::new();
+                self.waiting = HashMap::new();
                 self.objects.take_changed();
                 continue;
             }
-            let suspects = term.get_or_insert_with(|| Suspects::all(&self.objects, self.own_namespace.clone()));
-            suspects.add_changed(&self.objects, &self.shared.read().fleet);
-            self.find_due(&mut suspects.ids).await;
+            let candidates =
+                this_term.get_or_insert_with(|| Candidates::all(&self.objects, self.own_namespace.clone()));
+            candidates.add_changed(&self.objects, &self.shared.read().fleet);
+            self.find_due(&mut candidates.ids).await;
             let chosen = choose(self.waiting.values().cloned().collect());
             // The next round sees whether each write has landed.
-            suspects.ids.extend(chosen.iter().cloned());
+            candidates.ids.extend(chosen.iter().cloned());
             let writes: Vec<Write> = chosen.iter().filter_map(|id| self.examine(id).into_write()).collect();
             let sends: Vec<_> = writes.into_iter().map(|write| self.send(write)).collect();
             let outcomes: Vec<_> = stream::iter(sends).buffer_unordered(WRITES_AT_ONCE).collect().await;
             for (id, outcome) in outcomes {
-                self.note(&id, outcome);
+                self.record_outcome(&id, outcome);
             }
         }
     }
 
-    /// Only those that are too early stay among the suspects.
-    async fn find_due(&mut self, suspects: &mut BTreeSet<ObjectId>) {
-        for (id, number) in std::mem::take(suspects).into_iter().zip(1..) {
-            if number % LOOKED_AT_AT_ONCE == 0 {
+    /// Moves the candidates that are due to `waiting`. Only those for which it is too early stay candidates.
+    async fn find_due(&mut self, candidates: &mut BTreeSet<ObjectId>) {
+        for (id, number) in std::mem::take(candidates).into_iter().zip(1..) {
+            if number % YIELD_EVERY == 0 {
                 tokio::task::yield_now().await;
             }
             self.waiting.remove(&id);
             match self.examine(&id) {
-                Finding::Gone => drop(self.paces.remove(&id)),
+                Finding::Gone => drop(self.histories.remove(&id)),
                 Finding::Current => {}
-                Finding::TooEarly => drop(suspects.insert(id)),
+                Finding::TooEarly => drop(candidates.insert(id)),
                 Finding::Due(found, _) => drop(self.waiting.insert(id, found)),
             }
         }
     }
 
     fn examine(&mut self, id: &ObjectId) -> Finding {
-        let pace = self.paces.entry(id.clone()).or_insert_with(Pace::new);
+        let history = self.histories.entry(id.clone()).or_insert_with(WriteHistory::new);
         let state = self.shared.read();
         let finding = self.objects.look_at(id, |standing| {
-            let Some(status) = describe::status(id, &standing, &state.fleet, &mut pace.trouble) else {
+            let Some(status) = describe::status(id, &standing, &state.fleet, &mut history.trouble) else {
                 return Finding::TooEarly;
             };
             let Some(change) = Change::between(standing.status, &status) else {
-                return if pace.trouble.is_young() { Finding::TooEarly } else { Finding::Current };
+                return if history.trouble.is_young() { Finding::TooEarly } else { Finding::Current };
             };
-            let gap = if pace.has_failed { AFTER_A_FAILURE } else { change.least_gap() };
-            if pace.written_at.elapsed() < gap {
+            let gap = if history.has_failed { AFTER_A_FAILURE } else { change.least_gap() };
+            if history.written_at.elapsed() < gap {
                 return Finding::TooEarly;
             }
             let write = Write { id: id.clone(), version: standing.version.to_owned(), status };
-            Finding::Due(Due { change, written_at: pace.written_at, id: id.clone() }, write.into())
+            Finding::Due(Due { change, written_at: history.written_at, id: id.clone() }, write.into())
         });
         finding.unwrap_or(Finding::Gone)
     }
@@ -150,22 +153,22 @@ impl Reporter {
         (id, outcome)
     }
 
-    fn note(&mut self, id: &ObjectId, outcome: Result<(), ApiError>) {
+    fn record_outcome(&mut self, id: &ObjectId, outcome: Result<(), ApiError>) {
         const LOG_GAP: Duration = Duration::from_secs(600);
-        if let Some(pace) = self.paces.get_mut(id) {
-            pace.written_at = Instant::now();
-            pace.has_failed = outcome.is_err();
+        if let Some(history) = self.histories.get_mut(id) {
+            history.written_at = Instant::now();
+            history.has_failed = outcome.is_err();
         }
         if let Err(error) = outcome
-            && self.last_failure.is_none_or(|logged| logged.elapsed() >= LOG_GAP)
+            && self.last_logged_failure.is_none_or(|logged| logged.elapsed() >= LOG_GAP)
         {
-            self.last_failure = Some(Instant::now());
+            self.last_logged_failure = Some(Instant::now());
             tracing::warn!(object = %id, %error, "cannot write a status; scaling goes on");
         }
     }
 }
 
-impl Pace {
+impl WriteHistory {
     fn new() -> Self {
         Self { written_at: Instant::now(), has_failed: false, trouble: Trouble::default() }
     }

@@ -55,6 +55,6 @@ pub(crate) async fn to_leader(
         return Err(Refusal::unavailable("the lead is changing hands"));
     }
     let asked = request.uri().clone();
-    let (status, body) = route.client.repeat(&asked).await.map_err(|error| route.refusal(error))?;
+    let (status, body) = route.client.forward(&asked).await.map_err(|error| route.refusal(error))?;
     Ok((status, [(CONTENT_TYPE, "application/json")], body).into_response())
 }

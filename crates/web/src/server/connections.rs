@@ -72,16 +72,20 @@ pub async fn accept<Admission, Stream>(
         let (admission, router) = (admit(stream), router.clone());
         open.push_back(tokio::spawn(async move {
             if let Ok(Some(stream)) = timeout(HEAD_DEADLINE, admission).await {
-                converse(stream, router, limits.reuse_for).await;
+                serve_connection(stream, router, limits.reuse_for).await;
             }
         }));
-        // Lets the newcomer be heard before a flood of others can turn it out.
+        // Lets the new connection run before a flood of later ones can evict it.
         tokio::task::yield_now().await;
     }
     open.iter().for_each(tokio::task::JoinHandle::abort);
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router, reuse_for: Duration) {
+async fn serve_connection(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    router: Router,
+    reuse_for: Duration,
+) {
     let (opened, routes) = (Instant::now(), TowerToHyperService::new(router));
     // The end is announced in an answer. Just hanging up would race with the client's next request.
     let service = service_fn(move |request| {
@@ -102,6 +106,6 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, 
         // Queues bodies instead of copying them, so that a large one holds its permit until it is sent.
         .writev(true)
         .serve_connection(TokioIo::new(stream), service);
-    // However it ends, that is the client's business.
+    // A connection's errors and timeouts affect only its client.
     let _ = timeout(LONGEST_LIFE, connection).await;
 }

@@ -11,7 +11,7 @@ pub struct CompactWorkload {
     counted_pods: u32,
     counted_ready: Option<u32>,
     reports_refusals: bool,
-    /// True of every Deployment that changes while the controller manager is down.
+    /// Kept inline, since it is true of every Deployment that changes while the controller manager is down.
     unobserved: bool,
     /// The whole of it, if any other field is set.
     unusual: Option<Box<Workload>>,

@@ -22,7 +22,7 @@ use self::certificate::Chain;
 use self::registration::Registrations;
 use super::findings::{Findings, Issue, Severity};
 
-/// The first may go while it is tried.
+/// More than one, since a pod may be deleted while it is being tried.
 const PODS_TRIED: usize = 3;
 const NAMESPACES_AT_ONCE: usize = 8;
 const READ_WITHIN: Duration = Duration::from_secs(10);

@@ -31,7 +31,11 @@ impl Progress {
 
     pub fn advance(&self, policy: Policy, tasks: usize, in_trace: usize) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        state.tasks = tasks + if state.policy.replace(policy) == Some(policy) { state.tasks } else { 0 };
+        if state.policy != Some(policy) {
+            state.policy = Some(policy);
+            state.tasks = 0;
+        }
+        state.tasks += tasks;
         let replay = state.tasks.saturating_sub(1) / in_trace.max(1);
         let percent = 100 * (state.tasks - replay * in_trace) / in_trace.max(1);
         let message = format!("{}: replay {}, {percent}% of {in_trace} tasks", policy.name(), replay + 1);

@@ -23,7 +23,8 @@ impl Trouble {
         self.0.is_some_and(|(_, since)| since.elapsed() < 2 * TROUBLE_LASTS)
     }
 
-    fn has_lasted(&mut self, generation: i64) -> bool {
+    /// Starts the timer if this generation has none yet. Returns whether its trouble has lasted for `TROUBLE_LASTS`.
+    fn observe(&mut self, generation: i64) -> bool {
         self.0.take_if(|(earlier, _)| *earlier != generation);
         self.0.get_or_insert((generation, Instant::now())).1.elapsed() >= TROUBLE_LASTS
     }
@@ -121,7 +122,8 @@ fn healthy(standing: &Standing<'_>, view: ConsumerView<'_>, trouble: &mut Troubl
         return Some(condition(standing, HEALTHY, "True", "NoTrouble", String::new()));
     };
     let message = troubles.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
-    if trouble.has_lasted(standing.generation) {
+    let has_lasted = trouble.observe(standing.generation);
+    if has_lasted {
         Some(condition(standing, HEALTHY, "False", &pascal_case(first.code()), message))
     } else if standing.status.observed_generation == standing.generation {
         None

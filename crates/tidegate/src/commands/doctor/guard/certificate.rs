@@ -34,13 +34,13 @@ impl Chain {
     }
 
     pub fn expiry(&self, now: Timestamp) -> Option<Issue> {
-        expiry("the webhook's certificate", last_moment(&self.leaf)?, now)
+        expiry("the webhook's certificate", not_after_of(&self.leaf)?, now)
     }
 }
 
 /// A bundle keeps an old authority beside the new one, so only the last to expire counts.
 pub fn bundle_expiry(configuration: &str, bundle: &[u8], now: Timestamp) -> Option<Issue> {
-    let end = certificates(bundle).filter_map(|authority| last_moment(&authority)).max()?;
+    let end = certificates(bundle).filter_map(|authority| not_after_of(&authority)).max()?;
     expiry(&format!("the caBundle of {configuration}"), end, now)
 }
 
@@ -76,8 +76,9 @@ fn expiry(what: &str, end: Timestamp, now: Timestamp) -> Option<Issue> {
     (end.duration_since(now) < WARN_WITHIN).then(|| Issue::warning(CODE, text, RENEW))
 }
 
-/// rustls tells a certificate's end only when it has passed, and looks at that before the issuer.
-fn last_moment(certificate: &CertificateDer<'_>) -> Option<Timestamp> {
+/// rustls reveals `notAfter` only in the error for an expired certificate, so this verifies it at the latest possible
+/// time. Expiry is checked before the issuer, so no root is needed.
+fn not_after_of(certificate: &CertificateDer<'_>) -> Option<Timestamp> {
     let end_of_time = UnixTime::since_unix_epoch(Duration::MAX);
     match fault(certificate, &[], &RootCertStore::empty(), end_of_time)? {
         CertificateError::ExpiredContext { not_after, .. } => {

@@ -8,10 +8,11 @@ use tidegate_core::{Fleet, Name, Reason};
 use tidegate_formats::resource::{Kind, ObjectId};
 use tidegate_store::Objects;
 
-/// The words of a trouble can change by themselves, and are written once a minute. In an outage every rule has some.
+/// A trouble's message can change while the digest stays the same, so troubled rules are checked again this often.
+/// The checks are spread over the rounds, since in an outage every rule is in trouble.
 const ROUNDS_BETWEEN_LOOKS: u64 = 30;
 
-pub struct Suspects {
+pub struct Candidates {
     pub ids: BTreeSet<ObjectId>,
     /// Where the budgets are.
     own_namespace: Name,
@@ -20,8 +21,8 @@ pub struct Suspects {
     round: u64,
 }
 
-impl Suspects {
-    /// All are, when a term begins.
+impl Candidates {
+    /// When a term begins, every object is a candidate.
     pub fn all(objects: &Objects, own_namespace: Name) -> Self {
         Self { ids: objects.ids().into_iter().collect(), own_namespace, digests: HashSet::new(), round: 0 }
     }
@@ -48,7 +49,7 @@ impl Suspects {
     }
 }
 
-/// Of all that is worth a write.
+/// A hash of the fields whose change calls for a write of the consumer's status.
 fn digest(consumer: ConsumerView<'_>) -> u64 {
     let (mut hasher, decision) = (DefaultHasher::new(), consumer.decision);
     (consumer.id, consumer.visible, decision.current, consumer.ready, decision.desired).hash(&mut hasher);
