@@ -140,7 +140,7 @@ impl Address {
 
     /// The options as a struct, whose `deny_unknown_fields` refuses any other. Of two with one name, the last counts.
     ///
-    /// `ssl_ca_certs` and its kin are left out: they reach every kind of server through [`crate::Access::tls`].
+    /// The TLS options (`ssl_*`) are left out: they reach every kind of server through [`crate::Access::tls`].
     pub fn options_as<T: DeserializeOwned>(&self) -> Result<T, String> {
         let tls_options = typed::key_names::<TlsOptions>();
         if let Some((slip, _)) = self.own_options().find(|(key, _)| typed::typo_for(key, tls_options).is_some()) {

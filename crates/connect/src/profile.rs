@@ -82,12 +82,12 @@ impl Profile {
         typed::read(&self.0.declaration.keys, "key")
     }
 
-    /// Has a secret struck from all that is later said about this server.
+    /// Registers a secret, so that [`Self::scrub`] masks it from now on.
     pub fn remember(&self, secret: &str) {
         self.0.secrets.remember(secret);
     }
 
-    /// Strikes this server's secrets from text that it or a library wrote.
+    /// Masks this server's secrets in text that it or a library wrote.
     pub fn scrub(&self, text: &str) -> String {
         self.0.secrets.scrub(text)
     }
@@ -115,7 +115,7 @@ impl Profile {
     fn read_files(&self) -> Result<Access, AccessError> {
         let Shared { url, schemes, declaration, secrets, .. } = &*self.0;
         let read = |key, path: Option<PathBuf>| path.map(|path| read_setting(key, &path)).transpose();
-        let password = read("password_file", declaration.whole(&declaration.password_file))?;
+        let password = read("password_file", declaration.resolve(&declaration.password_file))?;
         let mut addresses = url.addresses()?;
         for address in &mut addresses {
             if !schemes.contains(&address.scheme.as_str()) {
@@ -151,14 +151,14 @@ struct TlsFiles {
 }
 
 impl Declaration {
-    fn whole(&self, path: &Option<PathBuf>) -> Option<PathBuf> {
+    fn resolve(&self, path: &Option<PathBuf>) -> Option<PathBuf> {
         path.as_ref().map(|path| self.directory.join(path))
     }
 
     /// A key wins over the URL, whose paths may be those of the app's own container.
     fn tls_files(&self, in_url: &TlsOptions) -> Result<TlsFiles, AccessError> {
         let either = |key, option: &Option<PathBuf>| {
-            self.whole(key).or_else(|| option.as_ref().map(|path| self.url_directory.join(path)))
+            self.resolve(key).or_else(|| option.as_ref().map(|path| self.url_directory.join(path)))
         };
         let files = TlsFiles {
             ca: either(&self.ca_file, &in_url.ssl_ca_certs),

@@ -1,7 +1,7 @@
 //! Keeps secrets out of text that servers and libraries wrote.
 //!
 //! Our own messages never hold a secret. Theirs may: a driver quotes its URL, a proxy echoes a header. So every secret
-//! that a source has used is remembered, and struck from whatever is said about that source.
+//! that a source has used is remembered, and masked in every message about that source.
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
@@ -15,8 +15,8 @@ use crate::address::encode;
 pub(crate) const MASK: &str = "***";
 /// Enough for the secrets in use and those that they replaced, however often a token is rotated.
 const REMEMBERED: usize = 128;
-/// A shorter secret is struck only where it stands alone, or the password `a` would garble every message.
-const DISTINCTIVE: usize = 6;
+/// A shorter secret is masked only where it stands alone, or the password `a` would garble every message.
+const SHORTEST_MASKED_IN_WORDS: usize = 6;
 
 #[derive(Default)]
 pub struct Secrets(Mutex<VecDeque<SecretString>>);
@@ -49,7 +49,7 @@ impl Secrets {
         let known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut longest_first: Vec<_> = known.iter().map(ExposeSecret::expose_secret).collect();
         longest_first.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        longest_first.into_iter().fold(text.to_owned(), |text, secret| strike(&text, secret))
+        longest_first.into_iter().fold(text.to_owned(), |text, secret| mask(&text, secret))
     }
 }
 
@@ -71,14 +71,14 @@ pub(crate) fn names_a_secret(name: &str) -> bool {
         || name.ends_with("key")
 }
 
-fn strike(text: &str, secret: &str) -> String {
+fn mask(text: &str, secret: &str) -> String {
     let mut scrubbed = String::with_capacity(text.len());
     let mut copied = 0;
     for (start, _) in text.match_indices(secret) {
         let end = start + secret.len();
         let inside_a_word =
             text[..start].ends_with(char::is_alphanumeric) || text[end..].starts_with(char::is_alphanumeric);
-        if secret.len() >= DISTINCTIVE || !inside_a_word {
+        if secret.len() >= SHORTEST_MASKED_IN_WORDS || !inside_a_word {
             scrubbed.push_str(&text[copied..start]);
             scrubbed.push_str(MASK);
             copied = end;

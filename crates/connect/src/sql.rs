@@ -145,8 +145,8 @@ enum Mode {
     VerifyAuthority,
 }
 
-/// Whoever names an authority or requires TLS means the server to be checked. The drivers would encrypt without asking
-/// who listens.
+/// Whoever names an authority or requires TLS means the server to be checked. The drivers would encrypt without
+/// verifying the certificate.
 fn verifies_fully(mode: Mode, given: &Options, tls: &Tls) -> bool {
     let is_asked_for = tls.is_expected() || given.requires_tls;
     match mode {

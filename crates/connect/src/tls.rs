@@ -39,7 +39,7 @@ pub struct Tls {
     /// Takes the place of the system's authorities.
     pub ca: Option<String>,
     pub identity: Option<Identity>,
-    /// By `ssl_cert_reqs` or one of its kin.
+    /// By `ssl_cert_reqs` or another `ssl_*` option.
     pub is_asked_for_in_url: bool,
 }
 

@@ -54,7 +54,7 @@ pub fn unknown(what: &str, word: &str, known: &[&str]) -> String {
     }
 }
 
-/// The closest known word, if it is at most two slips of the finger away.
+/// The closest known word, if it is at most two edits away.
 pub fn typo_for<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
     let meant = tidegate_core::rule::closest(word, known.iter().copied())?;
     (strsim::damerau_levenshtein(&word.to_ascii_lowercase(), meant) <= 2).then_some(meant)

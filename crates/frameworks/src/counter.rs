@@ -51,7 +51,7 @@ impl Marker {
     }
 }
 
-/// Nothing is due later as far as pods are concerned, and a paused queue has only what already runs.
+/// Jobs that are due later keep no pod, so none counts as deferred. A paused queue counts only its running jobs.
 pub(crate) fn depth(waiting: u64, running: u64, is_paused: bool) -> Depth {
     let ready = if is_paused { 0.0 } else { waiting as f64 };
     Depth { deferred: Some(0.0), ..Depth::new(ready, running as f64) }

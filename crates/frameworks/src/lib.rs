@@ -32,10 +32,11 @@ pub struct Framework {
     counter: fn(String) -> Box<dyn Counter>,
     /// The prefix and the queue in one of its keys.
     parse_key: fn(&str) -> Option<(&str, &str)>,
-    at_sigterm: Trap,
+    at_sigterm: SigtermAdvice,
 }
 
-struct Trap {
+/// What a framework does to running jobs at SIGTERM, and how to avoid it.
+struct SigtermAdvice {
     text: &'static str,
     fix: &'static str,
 }

@@ -60,7 +60,8 @@ fn limit_growth(direction: &Field, to: &mut Translation) -> Result<(), String> {
     let chosen = match direction.get("selectPolicy").is("Min") {
         true => (!steps.is_empty()).then(|| steps.remove(0)),
         // The HPA takes whichever policy allows more, so beside a Percent policy this one is no limit.
-        false => steps.pop_if(|_| by_percent.is_empty()),
+        false if !by_percent.is_empty() => None,
+        false => steps.pop(),
     };
     if let Some((step, _)) = chosen {
         step.limit(&mut to.rule.scale_up);

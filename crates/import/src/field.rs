@@ -64,11 +64,12 @@ impl<'a> Field<'a> {
         self.seen.0.borrow_mut().extend(self.node.map(ptr::from_ref));
     }
 
-    /// Its text, which is still reported as dropped.
+    /// Its text, without marking the field as read.
     pub fn peek(&self) -> Option<&'a str> {
         self.node?.as_text().map(str::trim).filter(|text| !text.is_empty())
     }
 
+    /// Its text. Marks the field as read, so that it is not reported.
     pub fn text(&self) -> Option<&'a str> {
         self.peek().inspect(|_| self.mark_read())
     }
@@ -77,6 +78,7 @@ impl<'a> Field<'a> {
         self.text().ok_or_else(|| self.missing())
     }
 
+    /// Compares without regard to case. Like [`Self::text`], it marks the field as read.
     pub fn is(&self, word: &str) -> bool {
         self.text().is_some_and(|text| text.eq_ignore_ascii_case(word))
     }

@@ -62,10 +62,14 @@ pub fn import(documents: &[Node], context: &Context) -> Import {
         };
         let checked = translated.and_then(|rule| match rule.flaws(context, &BTreeSet::new()).first() {
             Some(flaw) => Err(invalid(flaw)),
-            None if !taken.insert(rule.id(&context.default_namespace)) => {
-                Err(format!("an earlier autoscaler already gave {} a rule", rule.name))
+            None => {
+                let is_first = taken.insert(rule.id(&context.default_namespace));
+                if is_first {
+                    Ok(rule)
+                } else {
+                    Err(format!("an earlier autoscaler already gave {} a rule", rule.name))
+                }
             }
-            None => Ok(rule),
         });
         autoscaler.outcome = match checked {
             Ok(rule) => {

@@ -19,7 +19,7 @@ use tokio::time::Instant;
 
 use self::api::{Api, ConsumerInfo, is_token};
 use self::login::Keys;
-use crate::trouble::{Trouble, unless_all_failed};
+use crate::trouble::{Trouble, check_source_answered};
 use crate::{Access, Address, Advice, Failure, Kind, Link, Source, SourceConfig};
 
 const REQUESTS_AT_ONCE: usize = 64;
@@ -116,7 +116,7 @@ impl Nats {
         let requests = selected.iter().flatten().flatten().map(|(stream, group)| self.0.consumer(stream, group, until));
         let infos: Vec<_> = stream::iter(requests.collect::<Vec<_>>()).buffered(REQUESTS_AT_ONCE).collect().await;
         let of_listing = probes.iter().any(is_pattern).then(|| all_streams.as_ref().err());
-        unless_all_failed(infos.iter().map(|info| info.as_ref().err()).chain(of_listing))?;
+        check_source_answered(infos.iter().map(|info| info.as_ref().err()).chain(of_listing))?;
         let mut infos = infos.into_iter();
         let mut paired = |readers: Vec<(Name, Name)>| readers.into_iter().map(|it| it.0).zip(infos.by_ref()).collect();
         Ok(selected.into_iter().map(|readers| readers.map(&mut paired)).collect())

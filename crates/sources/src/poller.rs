@@ -50,7 +50,7 @@ pub struct Health {
 struct Poller {
     link: Arc<Link>,
     lanes: Mutex<BTreeMap<Option<Probe>, Lane>>,
-    tally: Arc<lane::SweepCounts>,
+    sweep_counts: Arc<lane::SweepCounts>,
 }
 
 /// The running pollers. They stop when the last clone is dropped.
@@ -66,7 +66,7 @@ impl Sources {
         let (sweeps, receiver) = mpsc::channel(WAITING_SWEEPS);
         let pollers = config.sources().map(|settings| {
             let link = Arc::new(Link::new(settings.clone()));
-            (settings.name().clone(), Poller { link, lanes: Mutex::default(), tally: Arc::default() })
+            (settings.name().clone(), Poller { link, lanes: Mutex::default(), sweep_counts: Arc::default() })
         });
         (Self { pollers: Arc::new(pollers.collect()), sweeps }, receiver)
     }
@@ -86,7 +86,7 @@ impl Sources {
                 } else {
                     lanes.insert(
                         key,
-                        Lane::start(poller.link.clone(), probes, self.sweeps.clone(), poller.tally.clone()),
+                        Lane::start(poller.link.clone(), probes, self.sweeps.clone(), poller.sweep_counts.clone()),
                     );
                 }
             }
@@ -113,7 +113,7 @@ impl Poller {
         let lanes = self.lanes();
         let statuses: Vec<_> = lanes.values().map(Lane::status).collect();
         let any_works = statuses.iter().any(|status| status.error.is_none() && status.last_success.is_some());
-        let (sweeps, failures) = self.tally.counts();
+        let (sweeps, failures) = self.sweep_counts.counts();
         Health {
             name: settings.name().clone(),
             kind: settings.kind(),

@@ -31,7 +31,7 @@ use self::listing::Listing;
 use self::lists::Celery;
 use crate::{Access, Address, Advice, DEADLINE, Failure, Source, SourceConfig};
 
-/// The steps' own limits add up to more than the deadline, whose end would cost all that earlier sweeps have learnt.
+/// The steps' own limits add up to more than the deadline, and a sweep that times out drops the reader and its caches.
 const TIME_PER_SWEEP: Duration = DEADLINE.saturating_sub(Duration::from_millis(1500));
 
 const NO_CONTROL_IN_A_CLUSTER: &str = "Celery does not run on a Redis Cluster, which can only be counted";

@@ -31,7 +31,7 @@ impl Settings {
         self.profile.redacted_url()
     }
 
-    /// Strikes this source's secrets from text that a server or a library wrote.
+    /// Masks this source's secrets in text that a server or a library wrote.
     pub fn scrub(&self, text: &str) -> String {
         self.profile.scrub(text)
     }

@@ -1,6 +1,6 @@
 //! PostgreSQL, MySQL and SQLite: a rule names one of the operator's queries, which returns one number.
 //!
-//! The database is the user's, and has better things to do. Each query runs read-only, at most once a second and less
+//! The database also serves the user's application. So each query runs read-only, at most once a second and less
 //! often if it is slow, and the server itself stops it after `QUERY_TIME`.
 
 mod answer;

@@ -27,8 +27,8 @@ impl From<Trouble> for Unknown {
     }
 }
 
-/// Takes the trouble of each request of a sweep, if it had any.
-pub fn unless_all_failed<'a>(requests: impl Iterator<Item = Option<&'a Trouble>>) -> Result<(), Failure> {
+/// Takes each request's trouble, if it had any. Fails if there were requests and all failed with [`Trouble::OfSource`].
+pub fn check_source_answered<'a>(requests: impl Iterator<Item = Option<&'a Trouble>>) -> Result<(), Failure> {
     let mut first = None;
     for trouble in requests {
         let Some(Trouble::OfSource(cause)) = trouble else { return Ok(()) };

@@ -80,7 +80,7 @@ impl Celery {
     }
 }
 
-/// What these locks guard is whole between any two statements, so a panic elsewhere does not spoil it.
+/// Ignores poisoning: the guarded data is consistent between any two statements.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -23,7 +23,7 @@ pub(crate) enum Error {
     #[error("namespace `{namespace}` may not use source `{broker}`")]
     Reserved { namespace: Name, broker: Name },
     #[error("the pod's annotation `tidegate/fence` names {0}, which may be a worker of another pod")]
-    Stranger(Name),
+    ForeignWorker(Name),
     #[error("remote control through source `{broker}` failed: {cause}")]
     Broker { broker: Name, cause: Name },
     #[error(

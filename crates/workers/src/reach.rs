@@ -41,6 +41,6 @@ impl Reach {
         };
         let mut nodes = call.workers.node_names().iter().chain(recorded.iter().map(|listed| &listed.node));
         let is_own = |node: &Name| node.rsplit_once('@').is_some_and(|(_, host)| host == "{pod}" || host == &*call.pod);
-        nodes.find(|node| !is_own(node)).map_or(Ok(()), |node| Err(Error::Stranger(node.clone())))
+        nodes.find(|node| !is_own(node)).map_or(Ok(()), |node| Err(Error::ForeignWorker(node.clone())))
     }
 }

@@ -130,7 +130,7 @@ impl Counter {
             }
             match timeout(PATIENCE + self.round_trip, self.wire.reader.next_method()).await {
                 Ok(method) => {
-                    self.take_in(method?, batch)?;
+                    self.handle_method(method?, batch)?;
                     node_has_answered = false;
                 }
                 Err(_) if node_has_answered => {
@@ -173,14 +173,14 @@ impl Counter {
             if channel == PING_CHANNEL {
                 return Ok(was_alone);
             }
-            self.take_in((channel, method), batch)?;
+            self.handle_method((channel, method), batch)?;
             was_alone = false;
         }
     }
 
-    fn take_in(&mut self, (channel, method): (u16, AMQPClass), batch: &mut Batch<'_>) -> Result<(), WireError> {
+    fn handle_method(&mut self, (channel, method): (u16, AMQPClass), batch: &mut Batch<'_>) -> Result<(), WireError> {
         let Some(Reply { position, answer, waited, dropped }) =
-            self.channels.take_in(&mut self.wire.writer, channel, method)?
+            self.channels.handle_method(&mut self.wire.writer, channel, method)?
         else {
             return Ok(());
         };

@@ -44,7 +44,7 @@ pub struct Publication {
 
 pub struct Publisher {
     sender: Arc<Mutex<Sender>>,
-    heard: watch::Receiver<Received>,
+    received: watch::Receiver<Received>,
 }
 
 struct Sender {
@@ -61,19 +61,19 @@ struct Received {
 }
 
 pub(super) fn start(Wire { reader, writer, .. }: Wire, patience: Duration) -> (Publisher, Deliveries) {
-    let (tell, heard) = watch::channel(Received::default());
-    let publisher = Publisher { sender: Arc::new(Mutex::new(Sender { writer, pings: 0 })), heard };
-    let pinger = Publisher { sender: publisher.sender.clone(), heard: publisher.heard.clone() };
+    let (status, received) = watch::channel(Received::default());
+    let publisher = Publisher { sender: Arc::new(Mutex::new(Sender { writer, pings: 0 })), received };
+    let pinger = Publisher { sender: publisher.sender.clone(), received: publisher.received.clone() };
     // It has no bound, since a reader that stopped would also miss the answer that a publisher waits for.
     let (deliver, delivered) = mpsc::unbounded_channel();
     let task = AbortOnDropHandle::new(tokio::spawn(async move {
-        let mut receiver = Receiver { reader, patience, tell };
+        let mut receiver = Receiver { reader, patience, status };
         let outcome = tokio::select! {
             outcome = receiver.deliver_to(&deliver) => outcome,
             outcome = pinger.keep_pinging() => outcome,
         };
         if let Err(error) = outcome {
-            receiver.tell.send_modify(|heard| heard.failure = Some(with_causes(&error)));
+            receiver.status.send_modify(|received| received.failure = Some(with_causes(&error)));
             let _ = deliver.send(Err(error));
         }
     }));
@@ -91,7 +91,7 @@ impl Publisher {
     pub async fn publish(&self, messages: &mut (dyn Iterator<Item = Publication> + Send)) -> Result<(), Failure> {
         let sending = async {
             let ping = self.sender.lock().await.ping().await?;
-            if self.heard.clone().wait_for(|heard| heard.answered_pings >= ping).await.is_err() {
+            if self.received.clone().wait_for(|received| received.answered_pings >= ping).await.is_err() {
                 return Err(WireError::Silent);
             }
             let mut sender = self.sender.lock().await;
@@ -109,13 +109,14 @@ impl Publisher {
 
     /// Known only once something was published under it.
     pub fn alarm(&self) -> Option<Alarm> {
-        self.heard.borrow().alarm.clone()
+        self.received.borrow().alarm.clone()
     }
 
     async fn until_trouble(&self) -> Option<Failure> {
-        let mut heard = self.heard.clone();
-        let heard = heard.wait_for(|heard| heard.failure.is_some() || heard.alarm.is_some()).await.ok()?;
-        heard.failure.clone().map(Failure::from).or_else(|| heard.alarm.clone().map(Failure::from))
+        let mut received = self.received.clone();
+        let received =
+            received.wait_for(|received| received.failure.is_some() || received.alarm.is_some()).await.ok()?;
+        received.failure.clone().map(Failure::from).or_else(|| received.alarm.clone().map(Failure::from))
     }
 
     async fn keep_pinging(&self) -> Result<(), WireError> {
@@ -154,7 +155,7 @@ impl Sender {
 struct Receiver {
     reader: Reader,
     patience: Duration,
-    tell: watch::Sender<Received>,
+    status: watch::Sender<Received>,
 }
 
 impl Receiver {
@@ -180,25 +181,27 @@ impl Receiver {
     /// The next part of a message. Whatever else the broker says meanwhile is taken in.
     async fn next_content(&mut self) -> Result<AMQPFrame, WireError> {
         loop {
-            let has_alarm = self.tell.borrow().alarm.is_some();
+            let has_alarm = self.status.borrow().alarm.is_some();
             let patience = if has_alarm { PATIENCE_UNDER_AN_ALARM } else { self.patience };
             match timeout(patience, self.reader.next_frame()).await.map_err(|_| WireError::Silent)?? {
                 AMQPFrame::Heartbeat => {}
-                AMQPFrame::Method(_, method) => self.take_in(method)?,
+                AMQPFrame::Method(_, method) => self.handle_method(method)?,
                 content => return Ok(content),
             }
         }
     }
 
-    fn take_in(&self, method: AMQPClass) -> Result<(), WireError> {
+    fn handle_method(&self, method: AMQPClass) -> Result<(), WireError> {
         match method {
             AMQPClass::Basic(basic::AMQPMethod::Deliver(_)) => {}
-            AMQPClass::Basic(basic::AMQPMethod::QosOk(_)) => self.tell.send_modify(|heard| heard.answered_pings += 1),
+            AMQPClass::Basic(basic::AMQPMethod::QosOk(_)) => {
+                self.status.send_modify(|received| received.answered_pings += 1)
+            }
             AMQPClass::Connection(connection::AMQPMethod::Blocked(blocked)) => {
-                self.tell.send_modify(|heard| heard.alarm = Some(Alarm(blocked.reason.into())));
+                self.status.send_modify(|received| received.alarm = Some(Alarm(blocked.reason.into())));
             }
             AMQPClass::Connection(connection::AMQPMethod::Unblocked(_)) => {
-                self.tell.send_modify(|heard| heard.alarm = None);
+                self.status.send_modify(|received| received.alarm = None);
             }
             AMQPClass::Basic(basic::AMQPMethod::Cancel(_)) => return Err(WireError::Cancelled),
             AMQPClass::Channel(channel::AMQPMethod::Close(close)) => {

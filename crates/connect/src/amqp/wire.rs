@@ -132,7 +132,7 @@ impl Wire {
     }
 }
 
-/// Its calls can be given up at any point, and lose nothing.
+/// Its methods are cancel-safe.
 impl Reader {
     /// With its channel.
     pub async fn next_method(&mut self) -> Result<(u16, AMQPClass), WireError> {
@@ -194,7 +194,7 @@ impl Writer {
         self.push_method(0, AMQPClass::Connection(method))
     }
 
-    /// If it is given up, the next call goes on where it stopped.
+    /// Cancel-safe: the next call goes on where this one stopped.
     pub async fn flush(&mut self) -> io::Result<()> {
         while !self.outgoing.is_empty() {
             let written = self.stream.write(&self.outgoing).await?;
@@ -207,7 +207,7 @@ impl Writer {
     }
 }
 
-/// Says goodbye if that takes no waiting, which spares the broker's log a warning.
+/// Sends `connection.close` if that takes no waiting, so that the broker logs no warning.
 impl Drop for Writer {
     fn drop(&mut self) {
         let close = connection::Close { reply_code: 200, ..connection::Close::default() };

@@ -58,7 +58,7 @@ impl Cluster {
     }
 
     async fn read_map(&mut self, nodes: usize, servers: &Servers) -> Result<(), Failure> {
-        let mut peers: Vec<_> = self.peers.values_mut().map(|peer| (peer.trouble().is_some(), peer)).collect();
+        let mut peers: Vec<_> = self.peers.values_mut().map(|peer| (peer.poll_trouble().is_some(), peer)).collect();
         peers.sort_by_key(|(is_lost, _)| *is_lost);
         let asked: Vec<_> = peers.into_iter().take(nodes).map(|(_, peer)| map_of(peer, servers)).collect();
         let answers = join_all(asked).await;
@@ -119,7 +119,7 @@ impl Cluster {
 
     /// Each primary, with the reason if it is lost.
     pub fn primaries(&mut self) -> impl Iterator<Item = (&Endpoint, Option<Name>)> {
-        self.map.primaries.iter().map(|node| (node, self.peers.get_mut(node).and_then(Peer::trouble)))
+        self.map.primaries.iter().map(|node| (node, self.peers.get_mut(node).and_then(Peer::poll_trouble)))
     }
 
     /// Fails unless every node that may have a key which starts like this can be asked.

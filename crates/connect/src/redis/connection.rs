@@ -1,5 +1,5 @@
-//! A connection to the one server that has all the keys. It never moves to another: after a failover it fails, and so
-//! takes with it whatever its owner had learnt from the old server.
+//! A connection to the one server that has all the keys. It never moves to another: after a failover it fails, so that
+//! its owner discards whatever it had learnt from the old server.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Options;
 use super::form::Form;
 use super::named_server::NamedServer;
-use super::replication::{Question, hello};
+use super::replication::{RoleQuery, hello};
 use super::sentinel::{Primary, Sentinels};
 use super::servers::{Endpoint, Topology};
 use super::socket::{self, Socket};
@@ -43,12 +43,12 @@ pub struct Connection {
 }
 
 struct Check {
-    question: Question,
-    witness: Witness,
+    question: RoleQuery,
+    authority: Authority,
 }
 
 /// Who can say that the server is still the right one.
-enum Witness {
+enum Authority {
     Itself(NamedServer),
     Sentinels(Sentinels, Primary),
 }
@@ -56,12 +56,12 @@ enum Witness {
 impl Connection {
     pub async fn open(access: &Access) -> Result<Self, Failure> {
         let options = Arc::new(Options::read(access)?);
-        let (server, witness) = match &options.servers.topology {
-            Topology::Server(server) => (server.clone(), Witness::Itself(NamedServer::new(&access.profile))),
+        let (server, authority) = match &options.servers.topology {
+            Topology::Server(server) => (server.clone(), Authority::Itself(NamedServer::new(&access.profile))),
             Topology::Sentinel { sentinels, master_name, .. } => {
                 let mut sentinels = Sentinels::new(&access.profile, sentinels, master_name);
                 let primary = sentinels.ask().await?.primary;
-                (primary.endpoint.clone(), Witness::Sentinels(sentinels, primary))
+                (primary.endpoint.clone(), Authority::Sentinels(sentinels, primary))
             }
             Topology::Cluster { .. } => {
                 return Err("a Redis Cluster can only be counted: Celery's remote control does not work on one".into());
@@ -71,7 +71,7 @@ impl Connection {
         if mode == "sentinel" {
             return Err(format!("{server} is a Sentinel; write {}", options.servers.in_form(Form::Sentinel)).into());
         }
-        let check = Arc::new(Mutex::new(Check { question, witness }));
+        let check = Arc::new(Mutex::new(Check { question, authority }));
         let connection = Self { socket, server, options, is_cluster_node: mode == "cluster", check };
         connection.confirm().await?;
         Ok(connection)
@@ -97,9 +97,9 @@ impl Connection {
     }
 
     pub(super) async fn sentinels_in_trouble(&self) -> Vec<Name> {
-        match &mut self.check.lock().await.witness {
-            Witness::Itself(_) => Vec::new(),
-            Witness::Sentinels(sentinels, _) => sentinels.troubles().await,
+        match &mut self.check.lock().await.authority {
+            Authority::Itself(_) => Vec::new(),
+            Authority::Sentinels(sentinels, _) => sentinels.troubles().await,
         }
     }
 
@@ -129,28 +129,28 @@ impl Connection {
 }
 
 /// Returns the socket, the server's mode, and what it may be asked.
-async fn greet(access: &Access, server: &Endpoint, options: &Options) -> Result<(Socket, String, Question), Failure> {
+async fn greet(access: &Access, server: &Endpoint, options: &Options) -> Result<(Socket, String, RoleQuery), Failure> {
     let open = || Socket::open(access, server, &options.servers.login, options.database);
     // A proxy such as twemproxy hangs up on a command that it does not know. Once may be chance.
     for _ in 0..2 {
         let mut socket = open().await?;
         match hello(&mut socket).await {
-            Ok(mut fields) => return Ok((socket, fields.remove("mode").unwrap_or_default(), Question::Info)),
+            Ok(mut fields) => return Ok((socket, fields.remove("mode").unwrap_or_default(), RoleQuery::Info)),
             Err(error) if error.is_connection_dropped() => {}
             Err(error) => return Err(error.into()),
         }
     }
-    Ok((open().await?, String::new(), Question::Nothing))
+    Ok((open().await?, String::new(), RoleQuery::Nothing))
 }
 
 impl Check {
     async fn run(&mut self, mut socket: Socket) -> Result<Standing, Failure> {
-        match &mut self.witness {
-            Witness::Itself(server) => {
+        match &mut self.authority {
+            Authority::Itself(server) => {
                 let replication = self.question.ask(&mut socket).await?;
                 server.judge(&socket, &replication)
             }
-            Witness::Sentinels(sentinels, ours) => {
+            Authority::Sentinels(sentinels, ours) => {
                 let verdict = sentinels.ask().await?;
                 if verdict.primary != *ours {
                     return Err(

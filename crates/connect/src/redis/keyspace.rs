@@ -30,10 +30,10 @@ pub struct Shard(Option<Endpoint>);
 
 pub struct Keyspace {
     pub options: Arc<Options>,
-    holder: Holder,
+    backend: Backend,
 }
 
-enum Holder {
+enum Backend {
     One(Single),
     Cluster(Cluster),
 }
@@ -69,39 +69,39 @@ impl Request {
 impl Keyspace {
     pub async fn open(access: &Access) -> Result<Self, Failure> {
         let options = Arc::new(Options::read(access)?);
-        let holder = match &options.servers.topology {
+        let backend = match &options.servers.topology {
             Topology::Cluster { seeds } => {
-                Holder::Cluster(Cluster::open(&access.profile, seeds, &options.servers).await?)
+                Backend::Cluster(Cluster::open(&access.profile, seeds, &options.servers).await?)
             }
-            _ => Holder::One(Single { connection: Connection::open(access).await?, failure: None }),
+            _ => Backend::One(Single { connection: Connection::open(access).await?, failure: None }),
         };
-        Ok(Self { options, holder })
+        Ok(Self { options, backend })
     }
 
     pub async fn begin(&mut self) -> Result<(), Failure> {
-        match &mut self.holder {
-            Holder::One(_) => Ok(()),
-            Holder::Cluster(cluster) => cluster.refresh(&self.options.servers).await,
+        match &mut self.backend {
+            Backend::One(_) => Ok(()),
+            Backend::Cluster(cluster) => cluster.refresh(&self.options.servers).await,
         }
     }
 
     /// Fails if the source has to be opened anew, as after a failover.
     pub async fn finish(&mut self) -> Result<Standing, Failure> {
-        match &mut self.holder {
-            Holder::One(single) => match single.failure.take() {
+        match &mut self.backend {
+            Backend::One(single) => match single.failure.take() {
                 Some(failure) => Err(failure.into()),
                 None => single.connection.confirm().await,
             },
             // A node refuses the keys that are no longer its own.
-            Holder::Cluster(_) => Ok(Standing::Sure),
+            Backend::Cluster(_) => Ok(Standing::Sure),
         }
     }
 
     /// Sends requests together, and returns a reply for each.
     pub async fn ask(&mut self, requests: Vec<Request>) -> Vec<Reply> {
-        match &mut self.holder {
-            Holder::One(single) => single.ask(requests.into_iter().map(|request| request.command).collect()).await,
-            Holder::Cluster(cluster) => cluster.ask(&requests).await,
+        match &mut self.backend {
+            Backend::One(single) => single.ask(requests.into_iter().map(|request| request.command).collect()).await,
+            Backend::Cluster(cluster) => cluster.ask(&requests).await,
         }
     }
 
@@ -111,33 +111,33 @@ impl Keyspace {
 
     /// Those that can be asked now, in a fixed order. [`Self::check_reach`] says whether they are enough.
     pub fn shards(&mut self) -> Vec<Shard> {
-        let Holder::Cluster(cluster) = &mut self.holder else { return vec![Shard(None)] };
+        let Backend::Cluster(cluster) = &mut self.backend else { return vec![Shard(None)] };
         let reachable = cluster.primaries().filter(|(_, trouble)| trouble.is_none());
         reachable.map(|(node, _)| Shard(Some(node.clone()))).collect()
     }
 
     /// For a command that has no key, such as `SCAN`.
     pub async fn ask_shard(&mut self, shard: &Shard, command: Cmd) -> Reply {
-        match (&mut self.holder, &shard.0) {
-            (Holder::One(single), _) => single.ask_one(command).await,
-            (Holder::Cluster(cluster), Some(node)) => cluster.ask_node(node, command).await,
-            (Holder::Cluster(_), None) => Err(Unknown::failed("that is no node of the Cluster")),
+        match (&mut self.backend, &shard.0) {
+            (Backend::One(single), _) => single.ask_one(command).await,
+            (Backend::Cluster(cluster), Some(node)) => cluster.ask_node(node, command).await,
+            (Backend::Cluster(_), None) => Err(Unknown::failed("that is no node of the Cluster")),
         }
     }
 
     /// Fails unless the shards have every key that starts like this.
     pub async fn check_reach(&mut self, start: &str) -> Result<(), Unknown> {
-        match &mut self.holder {
-            Holder::One(single) => single.check_reach(start).await,
-            Holder::Cluster(cluster) => cluster.check_reach(start),
+        match &mut self.backend {
+            Backend::One(single) => single.check_reach(start).await,
+            Backend::Cluster(cluster) => cluster.check_reach(start),
         }
     }
 
     /// A sentence for each Sentinel or Cluster node that does not answer, although the source does.
     pub async fn troubles(&mut self) -> Vec<Name> {
-        let (what, causes) = match &mut self.holder {
-            Holder::One(single) => ("Sentinel", single.connection.sentinels_in_trouble().await),
-            Holder::Cluster(cluster) => ("Cluster node", cluster.primaries().filter_map(|(_, cause)| cause).collect()),
+        let (what, causes) = match &mut self.backend {
+            Backend::One(single) => ("Sentinel", single.connection.sentinels_in_trouble().await),
+            Backend::Cluster(cluster) => ("Cluster node", cluster.primaries().filter_map(|(_, cause)| cause).collect()),
         };
         causes.iter().map(|cause| format!("{what} {cause}").into()).collect()
     }
@@ -148,7 +148,7 @@ impl Single {
         let count = commands.len();
         if self.failure.is_none() {
             match self.connection.pipeline(commands).await {
-                Ok(values) => return values.into_iter().map(|value| self.unless_elsewhere(value)).collect(),
+                Ok(values) => return values.into_iter().map(|value| self.reject_redirection(value)).collect(),
                 Err(failure) => self.failure = Some(failure),
             }
         }
@@ -159,7 +159,7 @@ impl Single {
         self.ask(vec![command]).await.pop().unwrap_or(Ok(Value::Nil))
     }
 
-    fn unless_elsewhere(&self, value: Value) -> Reply {
+    fn reject_redirection(&self, value: Value) -> Reply {
         match &value {
             Value::ServerError(refusal) if matches!(refusal.code(), "MOVED" | "ASK") => Err(self.only_one_node()),
             _ => Ok(value),

@@ -9,7 +9,7 @@ use futures::FutureExt;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::replication::{Question, Replication};
+use super::replication::{Replication, RoleQuery};
 use super::servers::Topology;
 use super::socket::Socket;
 use super::{Options, Standing};
@@ -49,14 +49,14 @@ impl NamedServer {
         if replication.is_replica && !replication.hears_its_primary {
             return Err(CUT_OFF_REPLICA.into());
         }
-        let standing = if replication.is_replica { Standing::Sure } else { self.count_replicas(replication.replicas) };
-        if self.is_replaced(socket, standing) {
+        let standing = if replication.is_replica { Standing::Sure } else { self.track_replicas(replication.replicas) };
+        if self.poll_replaced(socket, standing) {
             return Err("the URL now leads to another Redis server, as after a failover".into());
         }
         Ok(standing)
     }
 
-    fn count_replicas(&mut self, replicas: usize) -> Standing {
+    fn track_replicas(&mut self, replicas: usize) -> Standing {
         if replicas < self.replicas && self.replica_lost.get_or_insert_with(Instant::now).elapsed() < DOUBT_LASTS {
             return Standing::InDoubt(LOST_A_REPLICA);
         }
@@ -65,8 +65,9 @@ impl NamedServer {
         Standing::Sure
     }
 
-    /// By the last look-up that has ended. It runs on the side, so that a slow connect delays no reading.
-    fn is_replaced(&mut self, socket: &Socket, standing: Standing) -> bool {
+    /// Collects a finished look-up, or starts one if it is due. True if it found that the URL leads to another server.
+    /// It runs in the background, so that a slow connect delays no reading.
+    fn poll_replaced(&mut self, socket: &Socket, standing: Standing) -> bool {
         if let Some(look_up) = &mut self.look_up {
             let Some(outcome) = look_up.now_or_never() else { return false };
             self.look_up = None;
@@ -89,7 +90,7 @@ async fn leads_elsewhere(profile: Profile, mut ours: Socket) -> Result<bool, Fai
     let servers = Options::read(&access)?.servers;
     let Topology::Server(server) = &servers.topology else { return Ok(true) };
     let mut new = Socket::open(&access, server, &servers.login, 0).await?;
-    let mut question = Question::Info;
+    let mut question = RoleQuery::Info;
     let theirs = question.ask(&mut new).await?;
     Ok(question.ask(&mut ours).await?.id != theirs.id)
 }

@@ -40,8 +40,8 @@ impl Peer {
         &self.endpoint
     }
 
-    /// Why it cannot be asked now, with its address.
-    pub fn trouble(&mut self) -> Option<Name> {
+    /// Takes up a connection that has been redialled. Otherwise says why it cannot be asked now, with its address.
+    pub fn poll_trouble(&mut self) -> Option<Name> {
         let State::Lost { cause, redial } = &mut self.state else { return None };
         let Some(redialled) = redial.now_or_never() else { return Some(cause.borrow().clone()) };
         self.state = redialled.map_or(State::Unopened, State::Open);
@@ -49,7 +49,7 @@ impl Peer {
     }
 
     pub async fn ask(&mut self, commands: Vec<Cmd>) -> Result<Vec<Value>, Name> {
-        if let Some(cause) = self.trouble() {
+        if let Some(cause) = self.poll_trouble() {
             return Err(cause);
         }
         let endpoint = self.endpoint.clone();

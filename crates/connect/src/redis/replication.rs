@@ -6,14 +6,14 @@ use redis::{FromRedisValue, RedisError, Value, cmd};
 
 use super::socket::Socket;
 
-/// A primary pings its replicas every 10 s, but a link that went silent is called up for a minute.
+/// A primary pings its replicas every 10 s, but a link that went silent is reported as up for a minute.
 const LONGEST_SILENCE_SECONDS: u64 = 15;
 /// A replica reports to its primary every second.
 const LONGEST_LAG_SECONDS: u64 = 2;
 
 /// The most that this user may ask of this server.
 #[derive(Clone, Copy)]
-pub(super) enum Question {
+pub(super) enum RoleQuery {
     Info,
     /// It needs no right, and gives only the role.
     Hello,
@@ -40,7 +40,7 @@ pub(super) async fn hello(socket: &mut Socket) -> Result<HashMap<String, String>
     Ok(fields.into_iter().filter_map(|(name, value)| Some((name, String::from_redis_value(value).ok()?))).collect())
 }
 
-impl Question {
+impl RoleQuery {
     /// What is refused is not asked again.
     pub async fn ask(&mut self, socket: &mut Socket) -> Result<Replication, RedisError> {
         if let Self::Info = self {
@@ -61,9 +61,9 @@ impl Question {
 
 /// `None` if the server lacks the command, or the user the right. Proxies have words of their own for that.
 fn unless_unavailable<T>(reply: Result<T, RedisError>) -> Result<Option<T>, RedisError> {
-    const PASS_WITH_TIME: [&str; 4] = ["BUSY", "LOADING", "MASTERDOWN", "NOAUTH"];
+    const TRANSIENT: [&str; 4] = ["BUSY", "LOADING", "MASTERDOWN", "NOAUTH"];
     match reply {
-        Err(refusal) if refusal.code().is_some_and(|code| !PASS_WITH_TIME.contains(&code)) => Ok(None),
+        Err(refusal) if refusal.code().is_some_and(|code| !TRANSIENT.contains(&code)) => Ok(None),
         reply => reply.map(Some),
     }
 }

@@ -1,8 +1,8 @@
 //! Asks the Sentinels which server is the primary.
 //!
 //! The primary itself is the last to know that it was replaced, and a Sentinel that was down or cut off names the old
-//! one too. So all of them are asked, every time, and the newest configuration wins. A failover needs the votes of
-//! most, so of any half of them one knows of it.
+//! one too. So all of them are asked, every time, and the newest configuration wins. A failover needs a majority,
+//! so any half of the Sentinels includes one that knows of it.
 
 use std::collections::HashMap;
 
@@ -67,7 +67,7 @@ impl Sentinels {
 }
 
 impl Verdict {
-    /// Holds it against what the server that it names says of itself.
+    /// Checks the Sentinels' answer against the role that the named server reports.
     pub fn check(&self, server: &Replication) -> Result<(), Failure> {
         let named = &self.primary.endpoint;
         if server.is_replica {

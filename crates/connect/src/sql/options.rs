@@ -52,7 +52,7 @@ impl Options {
         let mut options = Self::default();
         // Unlike in other URLs, a `+` is a space, as the drivers have it.
         for (key, value) in url::form_urlencoded::parse(address.query.as_bytes()) {
-            if !options.take(dialect, &key, &value) {
+            if !options.apply(dialect, &key, &value) {
                 check_unused(address, dialect, &key)?;
                 options.has_unused = true;
             }
@@ -73,10 +73,10 @@ impl Options {
         self.values("sslrootcert").chain(self.values("ssl-ca")).next().is_some()
     }
 
-    /// False if the option means nothing here.
-    fn take(&mut self, dialect: Dialect, key: &str, value: &str) -> bool {
+    /// Translates one option for the driver. Returns false if it is not recognised.
+    fn apply(&mut self, dialect: Dialect, key: &str, value: &str) -> bool {
         let is_postgres = dialect == Dialect::Postgres;
-        let (word, setting) = (plain(key), value.to_ascii_lowercase());
+        let (word, setting) = (normalised(key), value.to_ascii_lowercase());
         let is_switch = ["ssl", "tls", "usessl", "requiressl"].contains(&&*word)
             || ["sslverifycert", "sslverifyidentity", "verifyservercertificate"].contains(&&*word);
         match (&*word, &*setting) {
@@ -92,7 +92,7 @@ impl Options {
             ("sslca", _) if is_postgres => self.pass("sslrootcert", value),
             ("unixsocket", _) if !is_postgres => self.pass("socket", value),
             _ if is_postgres && key.starts_with("options[") => self.pass(key, value),
-            _ => match Self::names(dialect).iter().find(|name| plain(name) == word) {
+            _ => match Self::names(dialect).iter().find(|name| normalised(name) == word) {
                 Some(name) => self.pass(name, value),
                 None => return false,
             },
@@ -125,6 +125,6 @@ fn check_unused(address: &Address, dialect: Dialect, key: &str) -> Result<(), St
     Ok(())
 }
 
-fn plain(name: &str) -> String {
+fn normalised(name: &str) -> String {
     name.to_ascii_lowercase().replace(['-', '_'], "")
 }

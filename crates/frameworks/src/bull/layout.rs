@@ -48,7 +48,7 @@ impl Bull {
         [in_meta, Request::new("EXISTS", &self.key(queue, "meta-paused"))]
     }
 
-    /// Every job takes a number from `id`, so those that are nowhere on their way have finished.
+    /// Every job takes a number from `id`, so those that are in no list or set of unfinished jobs have finished.
     async fn count_finished(&mut self, keyspace: &mut Keyspace, queues: &[&Name]) {
         let answers = ask_each(keyspace, queues, |queue| {
             let ask = |verb, part| Request::new(verb, &self.key(queue, part));

@@ -58,7 +58,7 @@ impl Dramatiq {
         let known = self.delayed.entry(queue.clone()).or_default();
         known.update(keyspace, &key, delayed, until).await?;
         let counts = known.counts(Timestamp::now().as_millisecond());
-        // One pod is enough to see to those whose time is not known.
+        // Messages with an unknown due time count as deferred, which keeps one pod to enqueue them.
         let depth = counter::depth(waiting + counts.due.min(delayed), running, false);
         Ok(Depth { deferred: Some(counts.unknown as f64), ..depth })
     }

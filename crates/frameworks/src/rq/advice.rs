@@ -4,9 +4,9 @@ use tidegate_core::Name;
 use tidegate_core::reading::Advice;
 
 use crate::questions::{ask_each, count_due};
-use crate::{Trap, counter};
+use crate::{SigtermAdvice, counter};
 
-pub const AT_SIGTERM: Trap = Trap {
+pub const AT_SIGTERM: SigtermAdvice = SigtermAdvice {
     text: "RQ finishes a running job after SIGTERM, but loses one that it has only just fetched, and a second SIGTERM \
            kills the job",
     fix: "load the adapter that `tidegate adapter rq` prints, and give the rule `workers` and `guard`",

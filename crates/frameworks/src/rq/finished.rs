@@ -13,12 +13,12 @@ const COUNT_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Finished {
-    by_queue: HashMap<Name, WorkerTotal>,
+    by_queue: HashMap<Name, QueueTotal>,
     counted_at: Option<Instant>,
 }
 
 #[derive(Default)]
-struct WorkerTotal {
+struct QueueTotal {
     total: f64,
     /// Each worker's count, by its key.
     workers: HashMap<String, u64>,
@@ -26,7 +26,7 @@ struct WorkerTotal {
 
 impl Finished {
     pub fn of(&self, queue: &Name) -> Option<f64> {
-        self.by_queue.get(queue).map(|tally| tally.total)
+        self.by_queue.get(queue).map(|counts| counts.total)
     }
 
     pub async fn count(&mut self, keyspace: &mut Keyspace, root: &str, queues: &[&Name]) {
@@ -39,13 +39,15 @@ impl Finished {
         let mut workers = Vec::new();
         for (&queue, [members]) in queues.iter().zip(listed.await) {
             let Ok(members) = members.value::<Vec<String>>() else { continue };
-            before.entry(queue.clone()).or_insert_with(|| {
-                workers.extend(members.into_iter().map(|key| (queue, key)));
-                self.by_queue.remove(queue).unwrap_or_default()
-            });
+            // Several probes may name one queue.
+            if before.contains_key(queue) {
+                continue;
+            }
+            workers.extend(members.into_iter().map(|key| (queue, key)));
+            before.insert(queue.clone(), self.by_queue.remove(queue).unwrap_or_default());
         }
-        let fresh = |(queue, old): (&Name, &WorkerTotal)| {
-            (queue.clone(), WorkerTotal { total: old.total, ..WorkerTotal::default() })
+        let fresh = |(queue, old): (&Name, &QueueTotal)| {
+            (queue.clone(), QueueTotal { total: old.total, ..QueueTotal::default() })
         };
         self.by_queue = before.iter().map(fresh).collect();
 
@@ -58,11 +60,11 @@ impl Finished {
                 continue;
             };
             let count = succeeded.unwrap_or(0).saturating_add(failed.unwrap_or(0));
-            let earlier = before.get(queue).and_then(|tally| tally.workers.get(&key)).copied().unwrap_or(0);
-            let tally = self.by_queue.entry(queue.clone()).or_default();
+            let earlier = before.get(queue).and_then(|counts| counts.workers.get(&key)).copied().unwrap_or(0);
+            let counts = self.by_queue.entry(queue.clone()).or_default();
             // It does not say which queue a job was from. In even parts, the sum over its queues is right.
-            tally.total += count.saturating_sub(earlier) as f64 / its_queues.split(',').count() as f64;
-            tally.workers.insert(key, count);
+            counts.total += count.saturating_sub(earlier) as f64 / its_queues.split(',').count() as f64;
+            counts.workers.insert(key, count);
         }
     }
 }

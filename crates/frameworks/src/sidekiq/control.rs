@@ -118,7 +118,7 @@ impl Control {
             Ok(report) => Ok(report),
             Err(Stop::Refused(error)) => Err(error),
             Err(Stop::Lost(failure)) => {
-                // Whoever holds the lock will find out for itself.
+                // If another call holds the lock, it drops the connection when its own request fails.
                 if let Ok(mut link) = self.link.try_lock() {
                     *link = None;
                 }
@@ -132,7 +132,8 @@ impl Control {
         let (mut connection, identities) = self.identities_of(&call.pod).await?;
         let root = SIDEKIQ.root(&connection.options);
         let processes = read(&mut connection, &root, &identities).await?;
-        if let (Standing::InDoubt(why), true) = (connection.confirm().await.map_err(Stop::Lost)?, is_fence) {
+        let standing = connection.confirm().await.map_err(Stop::Lost)?;
+        if is_fence && let Standing::InDoubt(why) = standing {
             return Err(ControlError::InDoubt(why).into());
         }
         if processes.is_empty() {
@@ -148,8 +149,10 @@ impl Control {
             let unsignalled: Vec<_> = processes.iter().filter(|process| proofs.needs_a_signal(process)).collect();
             (report(&call.pod, &processes, proofs), unsignalled)
         };
-        let to_signal = if is_fence { unsignalled } else { Vec::new() };
-        for process in to_signal {
+        if !is_fence {
+            return Ok(report);
+        }
+        for process in unsignalled {
             if !may_signal() {
                 return Err(ControlError::NotPermitted.into());
             }
@@ -164,7 +167,7 @@ impl Control {
 
     async fn identities_of(&self, host: &str) -> Result<(Connection, Vec<String>), Stop> {
         let mut slot = self.link.lock().await;
-        // It is put back only if all goes well, so a call that runs out of time takes it along.
+        // It is put back only if all goes well, so a call that fails or times out drops the connection.
         let mut link = match slot.take() {
             Some(link) => link,
             None => {
@@ -240,7 +243,10 @@ async fn read(connection: &mut Connection, root: &str, identities: &[String]) ->
 fn report(pod: &Name, processes: &[Process], proofs: &Proofs) -> Report {
     let mut queues = BTreeSet::new();
     for process in processes.iter().filter(|process| !proofs.has_stopped(process)) {
-        queues.extend(process.info.queues.iter().cloned().chain(process.info.queues.is_empty().then(Name::default)));
+        queues.extend(process.info.queues.iter().cloned());
+        if process.info.queues.is_empty() {
+            queues.insert(Name::default());
+        }
     }
     let node: Name = format!("sidekiq@{pod}").into();
     let sum = |count: fn(&Process) -> u32| processes.iter().map(count).fold(0, u32::saturating_add);

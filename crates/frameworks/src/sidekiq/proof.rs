@@ -14,9 +14,11 @@ pub struct Proofs(HashMap<String, Stage>);
 
 #[derive(Clone, PartialEq)]
 enum Stage {
+    /// Our signal is in its list, as far as we know.
     Signalled,
-    /// It was told in this heartbeat, or before.
+    /// By this heartbeat it had taken the signal or gone quiet. That heartbeat may have missed a job.
     Told(String),
+    /// It was quiet in a later heartbeat, so its count is final.
     Stopped,
 }
 

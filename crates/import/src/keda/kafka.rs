@@ -97,17 +97,17 @@ fn source(trigger: &mut Trigger, to: &mut Translation) -> Result<Need, String> {
         }
         Login::OAuth => {
             keys.push(("token_url", "https://TOKEN_HOST/TOKEN_PATH".to_owned()));
-            if trigger.secret(&["scopes"]) {
+            if trigger.read_secret(&["scopes"]) {
                 keys.push(("scope", "SCOPES WITH SPACES BETWEEN".to_owned()));
             }
-            if trigger.secret(&["oauthExtensions"]) {
+            if trigger.read_secret(&["oauthExtensions"]) {
                 keys.push(("extensions", "{NAME: VALUE}".to_owned()));
             }
             ("CLIENT_ID@", "?sasl=oauthbearer".to_owned())
         }
         Login::Iam => {
             for name in AWS_CREDENTIALS {
-                trigger.secret(&[name]);
+                trigger.read_secret(&[name]);
             }
             trigger.remark("Tidegate logs in with its own AWS identity, so give that the rights that KEDA had");
             ("", format!("?sasl=aws-msk-iam&region={}", region.given().map_or("REGION".to_owned(), encode)))
@@ -127,10 +127,10 @@ fn source(trigger: &mut Trigger, to: &mut Translation) -> Result<Need, String> {
 
 /// Where the mechanism is kept in a Secret, the parameters beside it tell which kind it is.
 fn login(trigger: &mut Trigger, sasl: Setting, region: Setting) -> Result<Login, String> {
-    let has_user = trigger.secret(&["username"]);
-    trigger.secret(&["password"]);
-    let kerberos_parameters = KERBEROS.map(|name| trigger.secret(&[name]));
-    let has_token_server = trigger.secret(&["oauthTokenEndpointUri"]);
+    let has_user = trigger.read_secret(&["username"]);
+    trigger.read_secret(&["password"]);
+    let kerberos_parameters = KERBEROS.map(|name| trigger.read_secret(&[name]));
+    let has_token_server = trigger.read_secret(&["oauthTokenEndpointUri"]);
     let is_iam = match trigger.setting(&["saslTokenProvider"]) {
         Setting::Given(provider) => provider == "aws_msk_iam",
         Setting::Elsewhere | Setting::Absent => region.exists() && !has_user,

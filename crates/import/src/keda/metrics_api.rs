@@ -1,12 +1,10 @@
 //! The `metrics-api` trigger. The place of the number goes into the source's configuration, and the rule names it.
 
-use std::collections::BTreeMap;
-
 use tidegate_connect::encode;
 use tidegate_core::rule::{Empty, Measure, Query};
 
 use super::prometheus::may_be_secret;
-use super::trigger::{Counting, Trigger};
+use super::trigger::{Counting, HttpLogin, Trigger};
 use crate::address;
 use crate::sources::{Kind, Need, quoted};
 use crate::translation::Translation;
@@ -64,14 +62,13 @@ fn source(trigger: &mut Trigger) -> Result<Need, String> {
     trigger.tell_apart_by(written);
     let mut parameters = Vec::new();
     for (name, value) in url.query_pairs() {
-        if may_be_secret(&name) {
+        let value = if may_be_secret(&name) {
             trigger.remark(format!("the value of {name} is in the trigger's url"));
-        }
-        parameters.push(format!(
-            "{}={}",
-            encode(&name),
-            if may_be_secret(&name) { "VALUE".into() } else { encode(&value) }
-        ));
+            "VALUE".to_owned()
+        } else {
+            encode(&value)
+        };
+        parameters.push(format!("{}={value}", encode(&name)));
     }
 
     let mode = trigger.setting(&["authMode"]).given().unwrap_or_default().trim();
@@ -81,18 +78,11 @@ fn source(trigger: &mut Trigger) -> Result<Need, String> {
     if !mode.is_empty() {
         trigger.excuse_missing_authentication();
     }
-    let has_user = trigger.secret(&["username"]) || mode == "basic" || !url.username().is_empty();
-    trigger.secret(&["password"]);
-    let mut keys: BTreeMap<_, _> = trigger.certificates()?.into_iter().collect();
-    if mode == "tls" {
-        keys.extend(["cert_file", "key_file"].map(|key| (key, key.to_uppercase())));
-    }
-    if trigger.secret(&["token"]) || mode == "bearer" {
-        keys.insert("token_file", "TOKEN_FILE".to_owned());
-    }
+    let HttpLogin { has_user, mut keys } = trigger.http_login(&[mode], &["token"])?;
+    let has_user = has_user || !url.username().is_empty();
     let (is_in_query, key_name) =
         (trigger.metadata.get("method").is("query"), trigger.metadata.get("keyParamName").text());
-    match trigger.secret(&["apiKey"]) || mode == "apiKey" {
+    match trigger.read_secret(&["apiKey"]) || mode == "apiKey" {
         true if is_in_query => parameters.push(format!("{}=VALUE", encode(key_name.unwrap_or("api_key")))),
         true => _ = keys.insert("headers", format!("{{{}: VALUE}}", quoted(key_name.unwrap_or("X-API-KEY")))),
         false => {}

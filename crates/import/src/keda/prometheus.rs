@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tidegate_connect::{encode, may_secure};
 use tidegate_core::rule::{Empty, Measure, Query};
 
-use super::trigger::{Counting, Trigger};
+use super::trigger::{Counting, HttpLogin, Trigger};
 use crate::field::Field;
 use crate::hpa::promql;
 use crate::sources::{Need, quoted};
@@ -48,15 +48,7 @@ fn source(trigger: &mut Trigger, to: &mut Translation) -> Result<Need, String> {
             trigger.field.path
         ));
     }
-    let has_user = trigger.secret(&["username"]) || modes.contains(&"basic");
-    trigger.secret(&["password"]);
-    let mut keys: BTreeMap<_, _> = trigger.certificates()?.into_iter().collect();
-    if modes.contains(&"tls") {
-        keys.extend(["cert_file", "key_file"].map(|key| (key, key.to_uppercase())));
-    }
-    if trigger.secret(&["bearerToken", "token"]) || modes.contains(&"bearer") {
-        keys.insert("token_file", "TOKEN_FILE".to_owned());
-    }
+    let HttpLogin { has_user, mut keys } = trigger.http_login(&modes, &["bearerToken", "token"])?;
     let headers = headers(trigger, modes.contains(&"custom"))?;
     if !headers.is_empty() {
         keys.insert("headers", format!("{{{}}}", headers.join(", ")));
@@ -82,7 +74,7 @@ fn headers(trigger: &mut Trigger, has_custom_login: bool) -> Result<Vec<String>,
         }
         headers.push(format!("{}: {}", quoted(name), quoted(if is_shown { value } else { "VALUE" })));
     }
-    let custom_login = ["customAuthHeader", "customAuthValue"].map(|name| trigger.secret(&[name]));
+    let custom_login = ["customAuthHeader", "customAuthValue"].map(|name| trigger.read_secret(&[name]));
     if has_custom_login || custom_login.contains(&true) {
         headers.push("HEADER: VALUE".to_owned());
     }

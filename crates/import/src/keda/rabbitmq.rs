@@ -77,8 +77,8 @@ fn source(trigger: &mut Trigger, to: &mut Translation) -> Result<(Need, bool), S
     let is_http = |scheme: &str| scheme.starts_with("http");
     let protocol = trigger.setting(&["protocol"]).given();
     let over_http = protocol.or(url.as_ref().map(Url::scheme)).is_some_and(is_http);
-    let has_user = trigger.secret(&["username"]);
-    trigger.secret(&["password"]);
+    let has_user = trigger.read_secret(&["username"]);
+    trigger.read_secret(&["password"]);
     // The URL's scheme alone decides on TLS, for KEDA too.
     trigger.setting(&["tls"]);
     let certificates = trigger.certificates()?;

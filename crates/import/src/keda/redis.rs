@@ -58,8 +58,8 @@ fn source(trigger: &mut Trigger, servers: Servers, layout: &str) -> Result<Need,
         trigger.excuse_missing_authentication();
     }
     let hosts = known_hosts.unwrap_or(if servers == Servers::Sentinel { "HOST:26379" } else { "HOST:6379" }.to_owned());
-    let user = if trigger.secret(&["username"]) { "USER@" } else { "" };
-    trigger.secret(&["password"]);
+    let user = if trigger.read_secret(&["username"]) { "USER@" } else { "" };
+    trigger.read_secret(&["password"]);
     let certificates = trigger.certificates()?;
     let mut keys = if has_tls { certificates } else { Vec::new() };
     let database = trigger.metadata.get("databaseIndex").count()?.unwrap_or(0);
@@ -75,8 +75,9 @@ fn source(trigger: &mut Trigger, servers: Servers, layout: &str) -> Result<Need,
             let urls: Vec<_> =
                 hosts.split(',').map(|host| format!("sentinel{secure}://{user}{host}/{database}")).collect();
             let master = trigger.setting(&["sentinelMaster"]).given().map_or("MASTER".to_owned(), encode);
-            let login = if trigger.secret(&["sentinelUsername"]) { "&sentinel_username=SENTINEL_USER" } else { "" };
-            if trigger.secret(&["sentinelPassword"]) {
+            let login =
+                if trigger.read_secret(&["sentinelUsername"]) { "&sentinel_username=SENTINEL_USER" } else { "" };
+            if trigger.read_secret(&["sentinelPassword"]) {
                 keys.push(("sentinel_password_file", "SENTINEL_PASSWORD_FILE".to_owned()));
             }
             format!("{}?master_name={master}&layout={layout}{login}", urls.join(";"))

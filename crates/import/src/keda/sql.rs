@@ -9,10 +9,11 @@ use crate::sources::{Kind, Need};
 use crate::translation::Translation;
 
 pub fn postgres(trigger: &mut Trigger, to: &mut Translation) -> Result<Counting, String> {
-    let has_connection = trigger.secret(&["connection"]);
+    let has_connection = trigger.read_secret(&["connection"]);
     let parts = ["userName", "host", "port", "dbName"].map(|name| trigger.overridable(name));
     // KEDA insists on a mode, so one that cannot be seen is taken for the strictest.
-    let mode = trigger.overridable("sslmode").given().filter(|_| !has_connection);
+    let given_mode = trigger.overridable("sslmode").given();
+    let mode = if has_connection { None } else { given_mode };
     match mode {
         Some("require") => trigger.remark("sslmode=require verifies the certificate here, so it may need a ca_file"),
         None if !has_connection => trigger.remark("write the sslmode that KEDA had"),
@@ -24,7 +25,7 @@ pub fn postgres(trigger: &mut Trigger, to: &mut Translation) -> Result<Counting,
 }
 
 pub fn mysql(trigger: &mut Trigger, to: &mut Translation) -> Result<Counting, String> {
-    let has_connection = trigger.secret(&["connectionString"]);
+    let has_connection = trigger.read_secret(&["connectionString"]);
     let parts = ["username", "host", "port", "dbName"].map(|name| trigger.setting(&[name]));
     // Only a whole connection string can ask KEDA for TLS.
     let options = if has_connection { "?ssl-mode=verify_identity" } else { "" };
@@ -35,7 +36,7 @@ pub fn mysql(trigger: &mut Trigger, to: &mut Translation) -> Result<Counting, St
 /// A whole connection string takes the place of the parts.
 fn url(trigger: &mut Trigger, kind: Kind, parts: [Setting; 4], has_connection: bool) -> String {
     let [user, host, port, database] = if has_connection { [Setting::Absent; 4] } else { parts };
-    trigger.secret(&["password"]);
+    trigger.read_secret(&["password"]);
     if has_connection {
         trigger.remark("write that connection's own options, also those for TLS");
     }

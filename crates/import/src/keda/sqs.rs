@@ -51,7 +51,7 @@ fn source(trigger: &mut Trigger, account: Option<String>) -> Result<Need, String
     }
     trigger.metadata.get("identityOwner").mark_read();
     for names in [&["awsAccessKeyID", "awsAccessKeyId"][..], &["awsSecretAccessKey"], &["awsSessionToken"]] {
-        trigger.secret(names);
+        trigger.read_secret(names);
     }
     trigger.setting(&["awsRoleArn"]);
     trigger.setting(&["podIdentity"]);

@@ -1,7 +1,6 @@
 //! One trigger's settings, wherever KEDA looks for them: in its metadata, a variable or its TriggerAuthentication.
 
 use std::collections::BTreeMap;
-use std::mem;
 
 use tidegate_core::Rule;
 use tidegate_core::rule::{Combine, MetricKind};
@@ -40,6 +39,12 @@ impl<'a> Setting<'a> {
     }
 }
 
+pub struct HttpLogin {
+    pub has_user: bool,
+    /// The source's keys for certificates and a token, each with a placeholder.
+    pub keys: BTreeMap<&'static str, String>,
+}
+
 /// What a trigger that can wake a workload asks of the rule as a whole.
 pub struct Counting {
     pub activation: f64,
@@ -76,8 +81,8 @@ impl<'a> Trigger<'a> {
         }
     }
 
-    /// Whether it has a setting whose value must not be printed.
-    pub fn secret(&mut self, names: &[&str]) -> bool {
+    /// Reads a setting whose value must not be printed, and remarks on where it is. Returns whether it exists.
+    pub fn read_secret(&mut self, names: &[&str]) -> bool {
         let setting = self.setting(names);
         if let Some(secret) = setting.given() {
             let name = names.first().unwrap_or(&"");
@@ -91,17 +96,33 @@ impl<'a> Trigger<'a> {
     pub fn certificates(&mut self) -> Result<Vec<(&'static str, String)>, String> {
         let mut keys = Vec::new();
         for (names, key) in [(&["ca"][..], "ca_file"), (&["cert", "Cert"], "cert_file"), (&["key"], "key_file")] {
-            if self.secret(names) {
+            if self.read_secret(names) {
                 keys.push((key, key.to_uppercase()));
             }
         }
-        if self.secret(&["keyPassword"]) {
+        if self.read_secret(&["keyPassword"]) {
             self.remark("key_file takes the key unencrypted");
         }
         if self.metadata.get("unsafeSsl").switch()? == Some(true) {
             self.remark("KEDA did not verify its certificate (unsafeSsl), and Tidegate does; it may need a ca_file");
         }
         Ok(keys)
+    }
+
+    /// Reads the login of an HTTP server. `modes` are KEDA's `authModes`, and `token_names` the names of its bearer
+    /// token.
+    pub fn http_login(&mut self, modes: &[&str], token_names: &[&str]) -> Result<HttpLogin, String> {
+        let has_user = self.read_secret(&["username"]);
+        self.read_secret(&["password"]);
+        let mut keys: BTreeMap<_, _> = self.certificates()?.into_iter().collect();
+        if modes.contains(&"tls") {
+            keys.extend(["cert_file", "key_file"].map(|key| (key, key.to_uppercase())));
+        }
+        let has_token = self.read_secret(token_names);
+        if has_token || modes.contains(&"bearer") {
+            keys.insert("token_file", "TOKEN_FILE".to_owned());
+        }
+        Ok(HttpLogin { has_user: has_user || modes.contains(&"basic"), keys })
     }
 
     /// Keeps its source apart from one that differs only in this text, which is not printed.
@@ -120,7 +141,8 @@ impl<'a> Trigger<'a> {
     /// Lets the rule scale although its TriggerAuthentication is not among the manifests. That is safe where the trigger
     /// says how it logs in, or has no address, so that the user writes the whole source.
     pub fn excuse_missing_authentication(&mut self) {
-        if mem::take(&mut self.authentication.is_missing) {
+        if self.authentication.is_missing {
+            self.authentication.is_missing = false;
             self.remark(format!("compare it with {}, which was not among the manifests", self.authentication.title));
         }
     }

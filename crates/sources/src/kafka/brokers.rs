@@ -16,8 +16,8 @@ use super::connection::{Address, Connection, Question};
 use super::error::{ConnectionError, Error};
 use super::login::Login;
 
-const REST_AFTER_SILENCE: Duration = Duration::from_secs(4);
-const REST_AFTER_REFUSAL: Duration = Duration::from_millis(500);
+const BACKOFF_AFTER_TIMEOUT: Duration = Duration::from_secs(4);
+const BACKOFF_AFTER_REFUSAL: Duration = Duration::from_millis(500);
 /// How far into a sweep a throttle is waited out. The rest of its deadline is for the replies.
 const THROTTLE_PATIENCE: Duration = Duration::from_millis(4500);
 
@@ -42,7 +42,7 @@ enum State {
     #[default]
     Closed,
     Open(Connection),
-    Resting {
+    BackingOff {
         until: Instant,
         cause: ConnectionError,
     },
@@ -122,9 +122,9 @@ impl Broker {
     /// `requests` is given the version that they will be sent in.
     pub async fn ask<Q: Question>(&mut self, requests: impl Fn(i16) -> Vec<Q>) -> Result<Vec<Q::Response>, Error> {
         match &self.state {
-            State::Resting { until, cause } if *until > Instant::now() => return Err(self.error(cause.clone())),
+            State::BackingOff { until, cause } if *until > Instant::now() => return Err(self.error(cause.clone())),
             State::Open(connection) => connection.check_throttle(self.give_up).map_err(|cause| self.error(cause))?,
-            State::Resting { .. } | State::Closed => {}
+            State::BackingOff { .. } | State::Closed => {}
         }
         // The connection is taken out, so that a cancelled call drops it.
         let outcome = match std::mem::take(&mut self.state) {
@@ -133,17 +133,17 @@ impl Broker {
                 Err(ConnectionError::Lost(_)) => self.ask_afresh(&requests).await,
                 outcome => outcome,
             },
-            State::Closed | State::Resting { .. } => self.ask_afresh(&requests).await,
+            State::Closed | State::BackingOff { .. } => self.ask_afresh(&requests).await,
         };
         outcome.map_err(|cause| {
             let rest = match cause {
                 ConnectionError::Timeout | ConnectionError::SlowLogin | ConnectionError::NoToken(_) => {
-                    REST_AFTER_SILENCE
+                    BACKOFF_AFTER_TIMEOUT
                 }
                 ConnectionError::Throttled(left) => left,
-                _ => REST_AFTER_REFUSAL,
+                _ => BACKOFF_AFTER_REFUSAL,
             };
-            self.state = State::Resting { until: Instant::now() + rest, cause: cause.clone() };
+            self.state = State::BackingOff { until: Instant::now() + rest, cause: cause.clone() };
             self.error(cause)
         })
     }

@@ -1,8 +1,9 @@
 //! Decodes a reply without trusting its lengths.
 //!
 //! The codec reserves room for a list before it reads it, so four damaged bytes could ask for more memory than there is
-//! and end the process. A reply is therefore read twice, first, with no length allowed to be absurd. A list that needed
-//! cutting down cannot be read to its end, so a first reading that succeeds shows that every length is true.
+//! and end the process. So a first pass caps every 32-bit number at just over the bytes that remain. A list whose
+//! length was capped cannot be read to its end, so a pass that succeeds shows that every length is true. If it capped
+//! some other number, the reply is read again unaltered.
 
 use std::ops::Range;
 

@@ -98,8 +98,8 @@ impl Error {
         ResponseError::try_from_code(code).map_or(Ok(()), |code| Err(Self::Refused { subject: subject().into(), code }))
     }
 
-    /// Whether a leader or coordinator may have moved, so that asking the way again could help.
-    pub fn blames_routes(&self) -> bool {
+    /// Whether a leader or coordinator may have moved, so that fresh metadata could help.
+    pub fn suggests_stale_routes(&self) -> bool {
         match self {
             Self::Broker { cause: ConnectionError::Throttled(_), .. } => false,
             Self::Broker { .. } | Self::NoBroker(_) | Self::LeftOut(_) => true,

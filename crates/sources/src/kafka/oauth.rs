@@ -24,14 +24,14 @@ const RENEW_AFTER: f64 = 0.75;
 const USUAL_LIFETIME: Duration = Duration::from_secs(5 * 60);
 const LONGEST_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 /// Servers limit and charge for tokens, so trouble has them asked no more often than this.
-const REST: Duration = Duration::from_secs(10);
+const SHORTEST_RETRY: Duration = Duration::from_secs(10);
 
 type Slot = Arc<Mutex<Option<Token>>>;
 /// The source, its token endpoint, its client id and its scope.
-type Holder = (Name, String, Option<String>, Option<String>);
+type CacheKey = (Name, String, Option<String>, Option<String>);
 
 /// A source is opened anew after every failure, and its token has to outlast that.
-static TOKENS: LazyLock<std::sync::Mutex<HashMap<Holder, Slot>>> = LazyLock::new(Default::default);
+static TOKENS: LazyLock<std::sync::Mutex<HashMap<CacheKey, Slot>>> = LazyLock::new(Default::default);
 
 pub(super) struct TokenEndpoint {
     /// Without a path.
@@ -86,7 +86,7 @@ impl TokenEndpoint {
         match (timeout(PATIENCE, self.fetch(access)).await.unwrap_or_else(silent), &mut *current) {
             (Ok(token), current) => Ok(current.insert(token).secret.clone()),
             (Err(_), Some(old)) if Instant::now() < old.expires => {
-                old.renew = old.expires.min(Instant::now() + REST);
+                old.renew = old.expires.min(Instant::now() + SHORTEST_RETRY);
                 Ok(old.secret.clone())
             }
             (Err(failure), _) => Err(failure),
@@ -96,14 +96,14 @@ impl TokenEndpoint {
     /// A broker has refused the token. The server's settings may be mended at any time, so a new one is tried soon.
     pub async fn note_refusal(&self, access: &Access) {
         if let Some(token) = &mut *self.slot(access).lock().await {
-            token.renew = token.renew.min(token.issued + REST);
+            token.renew = token.renew.min(token.issued + SHORTEST_RETRY);
         }
     }
 
     fn slot(&self, access: &Access) -> Slot {
         let url = format!("{}{}", self.server, self.path_and_query);
-        let holder = (access.profile.name().clone(), url, access.address.user.clone(), self.scope.clone());
-        TOKENS.lock().unwrap_or_else(PoisonError::into_inner).entry(holder).or_default().clone()
+        let key = (access.profile.name().clone(), url, access.address.user.clone(), self.scope.clone());
+        TOKENS.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone()
     }
 
     async fn fetch(&self, access: &Access) -> Result<Token, Failure> {

@@ -46,7 +46,10 @@ impl Commits {
         commits.extend(join_all(calls).await.into_iter().flatten());
         for (group, offsets) in &commits {
             // Some brokers report a coordinator's move on each partition rather than on the group.
-            if offsets.as_ref().map_or_else(Error::blames_routes, |offsets| offsets.values().any(Result::is_err)) {
+            if offsets
+                .as_ref()
+                .map_or_else(Error::suggests_stale_routes, |offsets| offsets.values().any(Result::is_err))
+            {
                 routes.forget_coordinator(group);
             }
         }

@@ -19,7 +19,7 @@ use super::routes::{Partition, Routes, Scope};
 /// New topics and partitions are seen within this time.
 const ROUTES_LAST: Duration = Duration::from_secs(5);
 /// A lasting fault has the routes looked up no more often than this.
-const ROUTES_REST: Duration = Duration::from_millis(500);
+const SHORTEST_REROUTE_GAP: Duration = Duration::from_millis(500);
 
 pub(super) struct Cluster {
     pub brokers: Brokers,
@@ -36,7 +36,7 @@ struct Subscription {
     reset: OffsetReset,
 }
 
-type Standing = Result<Vec<(Partition, Position)>, Error>;
+type Positions = Result<Vec<(Partition, Position)>, Error>;
 
 impl Cluster {
     pub fn new(brokers: Brokers) -> Self {
@@ -50,8 +50,9 @@ impl Cluster {
             self.reroute(&scope).await?;
         }
         let mut standings = self.measure(probes).await?;
-        let misled = standings.iter().any(|(_, standing)| standing.as_ref().is_err_and(Error::blames_routes));
-        if misled && self.routed.as_ref().is_some_and(|(at, _)| at.elapsed() >= ROUTES_REST) {
+        let routes_may_be_stale =
+            standings.iter().any(|(_, standing)| standing.as_ref().is_err_and(Error::suggests_stale_routes));
+        if routes_may_be_stale && self.routed.as_ref().is_some_and(|(at, _)| at.elapsed() >= SHORTEST_REROUTE_GAP) {
             self.reroute(&scope).await?;
             standings = self.measure(probes).await?;
         }
@@ -68,7 +69,7 @@ impl Cluster {
     }
 
     /// Starts, commits and ends only grow. They are read in that order, so that no commit seems to be outside its log.
-    async fn measure(&mut self, probes: &[Probe]) -> Result<Vec<(Subscription, Standing)>, Error> {
+    async fn measure(&mut self, probes: &[Probe]) -> Result<Vec<(Subscription, Positions)>, Error> {
         let subscriptions = self.subscriptions(probes);
         let mut wanted = Wanted::new();
         for Subscription { group, topic, .. } in &subscriptions {
@@ -81,7 +82,7 @@ impl Cluster {
         let commits = Commits::read(&mut self.brokers, &mut self.routes, &wanted).await;
         let ends = Bounds::read(&mut self.brokers, &self.routes, &wanted, LOG_END).await;
 
-        let standing = |Subscription { group, topic, reset, .. }: &Subscription| -> Standing {
+        let standing = |Subscription { group, topic, reset, .. }: &Subscription| -> Positions {
             let position = |partition| {
                 let commit = commits.get(group, &partition)?;
                 let log = starts.get(&self.routes, &partition)?..ends.get(&self.routes, &partition)?;
@@ -124,7 +125,7 @@ fn scope(probes: &[Probe]) -> Scope {
     Scope::Named(names)
 }
 
-fn readings(probes: &[Probe], standings: Vec<(Subscription, Standing)>) -> Vec<Reading> {
+fn readings(probes: &[Probe], standings: Vec<(Subscription, Positions)>) -> Vec<Reading> {
     let unanswered = |probe: &Probe| match probe {
         Probe::Queue(QueueProbe { selector: QueueSelector::Pattern(_), group: Some(_), .. }) => {
             Reading::Matches(vec![])

@@ -57,11 +57,16 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn start(link: Arc<Link>, probes: Vec<Probe>, sweeps: mpsc::Sender<Sweep>, tally: Arc<SweepCounts>) -> Self {
+    pub fn start(
+        link: Arc<Link>,
+        probes: Vec<Probe>,
+        sweeps: mpsc::Sender<Sweep>,
+        sweep_counts: Arc<SweepCounts>,
+    ) -> Self {
         let (probes, wanted) = watch::channel(probes.into());
         let (report, status) = watch::channel(Status::default());
         let pace = Pace::new(link.settings().kind.fastest);
-        let task = tokio::spawn(Sweeper { link, pace, metering: None, report, tally }.run(wanted, sweeps));
+        let task = tokio::spawn(Sweeper { link, pace, metering: None, report, sweep_counts }.run(wanted, sweeps));
         Self { probes, status, _task: AbortOnDropHandle::new(task) }
     }
 
@@ -85,7 +90,7 @@ struct Sweeper {
     pace: Pace,
     metering: Option<Metering>,
     report: watch::Sender<Status>,
-    tally: Arc<SweepCounts>,
+    sweep_counts: Arc<SweepCounts>,
 }
 
 impl Sweeper {
@@ -97,8 +102,11 @@ impl Sweeper {
             let source = self.link.settings().name().clone();
             let sweep =
                 Sweep { source, fresh_for: interval + Link::deadline(&probes), readings: readings(&probes, outcome) };
-            let controller_left = sweeps.send(sweep).await.is_err();
-            if controller_left || matches!(timeout_at(started + interval, wanted.changed()).await, Ok(Err(_))) {
+            if sweeps.send(sweep).await.is_err() {
+                return;
+            }
+            // A change of probes ends the wait early.
+            if let Ok(Err(_lane_dropped)) = timeout_at(started + interval, wanted.changed()).await {
                 return;
             }
         }
@@ -121,12 +129,12 @@ impl Sweeper {
     fn record(&mut self, error: Option<&Name>, cost: Duration, probes: usize) -> Duration {
         let source = &**self.link.settings().name();
         let mut status = self.report.borrow().clone();
-        self.tally.sweeps.fetch_add(1, Relaxed);
+        self.sweep_counts.sweeps.fetch_add(1, Relaxed);
         if status.error.as_ref() != error {
-            self.tally.log_change(source, error);
+            self.sweep_counts.log_change(source, error);
         }
         if error.is_some() {
-            self.tally.failures.fetch_add(1, Relaxed);
+            self.sweep_counts.failures.fetch_add(1, Relaxed);
             status.interval = self.pace.after_failure();
         } else {
             status.last_success = Some(jiff::Timestamp::now());

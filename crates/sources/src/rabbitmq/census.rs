@@ -68,7 +68,7 @@ impl Census {
         let prefix: Name = pattern.split(['*', '?']).next().unwrap_or_default().into();
         let queues = self.queues.range(prefix.clone()..).map(|(_, queue)| queue);
         queues.take_while(move |queue| queue.name.starts_with(&*prefix)).filter(move |queue| {
-            queue.kind != QueueType::Stream && fits(&queue.name) && !is_celery_plumbing(&queue.name)
+            queue.kind != QueueType::Stream && fits(&queue.name) && !is_celery_internal(&queue.name)
         })
     }
 
@@ -149,6 +149,6 @@ fn can_be_asked_by_name(queue: &Totals) -> bool {
 }
 
 /// Celery's own queues: remote control, events, and the tasks that wait for their time.
-fn is_celery_plumbing(queue: &str) -> bool {
+fn is_celery_internal(queue: &str) -> bool {
     queue.ends_with(".pidbox") || queue.starts_with("celeryev.") || queue.starts_with("celery_delayed_")
 }

@@ -30,11 +30,11 @@ const RETRY_SILENT_AFTER: Duration = Duration::from_secs(1);
 /// With no census, ready counts are kept for one that may have begun this long ago.
 const OLDEST_CENSUS: Duration = Duration::from_secs(30);
 /// A frozen node keeps the API from counting quorum queues for some 75 s.
-const LAST_SEEN_STANDS: Duration = Duration::from_secs(120);
+const LAST_IN_FLIGHT_LASTS: Duration = Duration::from_secs(120);
 const RETRIES_PER_SWEEP: usize = 32;
 /// A quorum queue with no leader answers "no messages, no consumers". With no census to ask, messages that vanish along
 /// with every consumer are doubted for the time that an election may take.
-const DOUBT: Duration = Duration::from_secs(10);
+const ELECTION_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Ledger {
@@ -72,7 +72,8 @@ enum State {
 }
 
 impl Ledger {
-    /// Which of the wanted queues to declare now: those that answered before, then new ones, then a few that were refused.
+    /// Begins a sweep: applies the census, and forgets the queues that are no longer wanted. Returns the queues to
+    /// declare: those that answered before, then new ones, then a few that were refused or silent.
     pub fn due<'a>(
         &mut self,
         wanted: impl Iterator<Item = &'a Name>,
@@ -80,12 +81,14 @@ impl Ledger {
         now: Instant,
     ) -> Vec<Name> {
         self.sweep += 1;
-        let (mut sound, mut new, mut retries) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut answering, mut new, mut retries) = (Vec::new(), Vec::new(), Vec::new());
         for name in wanted {
             let entry = self.queues.entry(name.clone()).or_default();
-            if std::mem::replace(&mut entry.wanted_in_sweep, self.sweep) == self.sweep {
+            let is_repeated = entry.wanted_in_sweep == self.sweep;
+            if is_repeated {
                 continue;
             }
+            entry.wanted_in_sweep = self.sweep;
             let census = census.filter(|census| census.covers(name));
             let listed = census.and_then(|census| census.queues.get(name));
             if census.is_none() {
@@ -101,12 +104,13 @@ impl Ledger {
                 continue;
             }
             match &entry.state {
-                State::Counted { .. } => sound.push(name.clone()),
+                State::Counted { .. } => answering.push(name.clone()),
                 State::Unasked => new.push(name.clone()),
                 State::Silent { at } if now >= *at + RETRY_SILENT_AFTER => retries.push((*at, name)),
                 State::Silent { .. } => {}
                 State::Refused { at, why } => {
                     let is_due = match (why.kind, listed) {
+                        // A census taken since the refusal shows whether the queue has been created.
                         (UnknownKind::Missing, _) if census.is_some_and(|census| census.started > *at) => {
                             listed.is_some()
                         }
@@ -121,9 +125,8 @@ impl Ledger {
         }
         self.queues.retain(|_, entry| entry.wanted_in_sweep == self.sweep);
         retries.sort_unstable();
-        sound.append(&mut new);
-        sound.extend(retries.into_iter().take(RETRIES_PER_SWEEP).map(|(_, name)| name.clone()));
-        sound
+        let retries = retries.into_iter().take(RETRIES_PER_SWEEP).map(|(_, name)| name.clone());
+        answering.into_iter().chain(new).chain(retries).collect()
     }
 
     /// Takes an answer for each queue that was due, or `None` where time ran out. Returns whether any count changed.
@@ -167,14 +170,16 @@ impl Ledger {
             let (ready, unacknowledged) = queue.messages_ready.zip(queue.messages_unacknowledged)?;
             let peak = entry.peak_since(known_until(census, queue)).unwrap_or(0);
             let work = (ready as f64 + unacknowledged as f64).max(peak.into());
-            (!entry.leader.is_new_in(census, queue)).then_some((ready as f64, work))
+            // A new leader reports zeros until it has counted.
+            let is_reliable = !entry.leader.is_new_in(census, queue);
+            is_reliable.then_some((ready as f64, work))
         });
         match (&entry.state, totals) {
             (&State::Counted { ready, .. }, Some((_, work))) => {
                 Ok(Depth::new(ready.into(), (work - f64::from(ready)).max(0.0)))
             }
             (State::Counted { ready: 0, consumers: 0 }, None)
-                if entry.last_held_messages.is_some_and(|at| now < at + DOUBT) =>
+                if entry.last_held_messages.is_some_and(|at| now < at + ELECTION_TIME) =>
             {
                 let text = "its messages and consumers vanished at once, as when a quorum queue loses its leader";
                 Err(Unknown::failed(format!("queue `{name}`: {text}")))
@@ -213,7 +218,7 @@ impl Entry {
 
     fn last_seen_in_flight(&self, now: Instant) -> InFlight {
         match self.last_in_flight {
-            Some((at, count)) if count > 0 && now < at + LAST_SEEN_STANDS => InFlight::LastSeen(count),
+            Some((at, count)) if count > 0 && now < at + LAST_IN_FLIGHT_LASTS => InFlight::LastSeen(count),
             _ => InFlight::Unseen,
         }
     }

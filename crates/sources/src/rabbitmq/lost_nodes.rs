@@ -22,7 +22,7 @@ impl<'a> LostNodes<'a> {
     pub fn by<'n>(silent: impl Iterator<Item = &'n Name>, listing: &'a Census) -> Self {
         let mut samples = HashMap::<_, Vec<_>>::new();
         for queue in silent.filter_map(|name| listing.queues.get(name)) {
-            if let Some(node) = fixed_node(queue) {
+            if let Some(node) = node_of_classic_queue(queue) {
                 samples.entry(node).or_default().push(&queue.name);
             }
         }
@@ -35,12 +35,12 @@ impl<'a> LostNodes<'a> {
     }
 
     pub fn is_worth_asking(&self, queue: &Name) -> bool {
-        let node = self.listing.and_then(|listing| fixed_node(listing.queues.get(queue)?));
+        let node = self.listing.and_then(|listing| node_of_classic_queue(listing.queues.get(queue)?));
         node.and_then(|node| self.samples.get(node)).is_none_or(|sample| sample.contains(&queue))
     }
 }
 
-fn fixed_node(queue: &Totals) -> Option<&Name> {
+fn node_of_classic_queue(queue: &Totals) -> Option<&Name> {
     if queue.kind == QueueType::Classic { queue.node.as_ref() } else { None }
 }
 

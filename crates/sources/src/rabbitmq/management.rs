@@ -25,7 +25,7 @@ pub const TOTALS: &str =
     "disable_stats=true&enable_queue_totals=true&columns=name,type,state,node,messages_ready,messages_unacknowledged";
 /// Asks no queue, and so also lists those whose node is gone.
 pub const STATES: &str = "disable_stats=true&columns=name,type,state,node";
-/// Questions take turns, to share one connection, but do not wait longer than this for one that hangs.
+/// Requests run one at a time, to share one connection, but wait no longer than this for one that hangs.
 const WAIT_FOR_A_TURN: Duration = Duration::from_millis(250);
 
 #[derive(Debug, thiserror::Error)]

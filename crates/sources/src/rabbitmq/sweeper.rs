@@ -20,7 +20,7 @@ use super::wanted::Wanted;
 const WAIT_BEFORE_DECLARING: Duration = Duration::from_secs(1);
 /// The first sweep may be the only one, so it waits for the API until it is this old. That leaves it within its deadline.
 const FIRST_WAIT: Duration = Duration::from_millis(3_500);
-/// After a lost connection, work has waited long enough.
+/// Shorter after a lost connection, since readings have already been missing for a while.
 const FIRST_WAIT_AFTER_A_LOSS: Duration = Duration::from_millis(1_500);
 /// Declares that silent queues held up are sent again until the sweep is this old.
 const TIME_FOR_DECLARES: Duration = Duration::from_secs(3);

@@ -20,7 +20,7 @@ const MOST_SHOWN: usize = 3;
 const USUAL_SEPARATORS: [&str; 2] = ["\x06\x16", ":"];
 
 /// What was found for one queue.
-struct Clues {
+struct Candidates {
     queue: Name,
     /// None of its keys exists.
     is_absent: bool,
@@ -40,12 +40,12 @@ pub(super) async fn advise(keyspace: &mut Keyspace, queues: Vec<(Name, Vec<Strin
     for (queue, signs) in queues {
         let found = counts.by_ref().take(signs.len()).filter(|count| parse(count.clone(), &queue) != Ok(0)).count();
         let (other_steps, sightings, similar) = Default::default();
-        all.push(Clues { queue, is_absent: found == 0, other_steps, sightings, similar });
+        all.push(Candidates { queue, is_absent: found == 0, other_steps, sightings, similar });
     }
-    let listed: BTreeSet<Name> = all.iter().map(|clues| clues.queue.clone()).collect();
+    let listed: BTreeSet<Name> = all.iter().map(|candidates| candidates.queue.clone()).collect();
 
     let kinds: &[_] = match options.layout {
-        _ if all.iter().any(|clues| clues.is_absent) => &["list", "stream", "zset", "set", "hash"],
+        _ if all.iter().any(|candidates| candidates.is_absent) => &["list", "stream", "zset", "set", "hash"],
         Layout::Celery if !all.is_empty() => &["list"],
         _ => &[],
     };
@@ -60,7 +60,7 @@ pub(super) async fn advise(keyspace: &mut Keyspace, queues: Vec<(Name, Vec<Strin
                     let name = key.strip_prefix(&options.prefix).unwrap_or(key);
                     let found =
                         Found { key, name, kind, sighting: Sighting::of(name), is_listed: listed.contains(name) };
-                    all.iter_mut().for_each(|clues| clues.consider(&found, &options));
+                    all.iter_mut().for_each(|candidates| candidates.consider(&found, &options));
                 }
                 if cursor == 0 {
                     break;
@@ -68,7 +68,7 @@ pub(super) async fn advise(keyspace: &mut Keyspace, queues: Vec<(Name, Vec<Strin
             }
         }
     }
-    all.into_iter().filter_map(|clues| clues.advice(&options)).collect()
+    all.into_iter().filter_map(|candidates| candidates.advice(&options)).collect()
 }
 
 struct Found<'a> {
@@ -81,7 +81,7 @@ struct Found<'a> {
     is_listed: bool,
 }
 
-impl Clues {
+impl Candidates {
     fn consider(&mut self, found: &Found<'_>, options: &Options) {
         let is_celery_list = options.layout == Layout::Celery && found.kind == "list" && !found.is_listed;
         if is_celery_list && let Some((separator, step)) = priority_of(found.name, &self.queue, options) {
@@ -103,7 +103,7 @@ impl Clues {
     /// The rule may have the queue's name, or the whole key of one of the same framework.
     fn may_mean(&self, sighting: &Sighting<'_>) -> bool {
         let is_same_framework = |own: Sighting<'_>| own.framework.layout == sighting.framework.layout;
-        is_a_slip(sighting.queue, &self.queue) || Sighting::of(&self.queue).is_some_and(is_same_framework)
+        is_typo(sighting.queue, &self.queue) || Sighting::of(&self.queue).is_some_and(is_same_framework)
     }
 
     fn advice(self, options: &Options) -> Option<Advice> {
@@ -154,18 +154,18 @@ fn priority_of<'a>(name: &'a str, queue: &str, options: &Options) -> Option<(&'a
     (USUAL_SEPARATORS.contains(&separator) || separator == options.separator).then_some((separator, step))
 }
 
-/// The name is a whole part of the key, or the key is the name with one slip.
+/// The name is a whole part of the key, or the key is the name with one typo.
 fn resembles(key: &str, queue: &str, options: &Options) -> bool {
     let is_edge = |c: Option<char>| c.is_none_or(|c| !c.is_alphanumeric() && c != '-');
     let is_part = key
         .match_indices(queue)
         .any(|(at, _)| is_edge(key[..at].chars().next_back()) && is_edge(key[at + queue.len()..].chars().next()));
     let name = key.strip_prefix(&options.bindings_key("")).or_else(|| options.queue_of(key)).unwrap_or(key);
-    is_part || is_a_slip(name, queue)
+    is_part || is_typo(name, queue)
 }
 
-/// A different number is no slip: `mail-1` and `mail-2` are simply two queues.
-fn is_a_slip(name: &str, queue: &str) -> bool {
+/// A different number is no typo: `mail-1` and `mail-2` are simply two queues.
+fn is_typo(name: &str, queue: &str) -> bool {
     let digits = |text: &str| text.chars().filter(char::is_ascii_digit).collect::<String>();
     name.len().abs_diff(queue.len()) <= 1
         && strsim::osa_distance(&name.to_lowercase(), &queue.to_lowercase()) <= 1

@@ -19,8 +19,8 @@ struct Headers {
 }
 
 impl Message {
-    /// A time with no offset is in UTC, as it is to Celery. One that cannot be read counts as now: work is never hidden
-    /// by doubt.
+    /// A time with no offset is in UTC, as it is to Celery. One that cannot be read counts as now, so that it
+    /// cannot hide work.
     fn due(self) -> Option<Timestamp> {
         let eta = self.headers?.eta?;
         eta.parse().ok().or_else(|| Offset::UTC.to_timestamp(eta.parse::<DateTime>().ok()?).ok())

@@ -63,8 +63,9 @@ impl Unacked {
             }
         }
         // What an earlier sweep listed lacks the tasks that have left their queues since, so it gives no count.
-        if self.fetch(keyspace, until).await? && !is_behind {
-            return Ok(Some(self.tally.at(Timestamp::now())));
+        let has_fetched_all = self.fetch(keyspace, until).await?;
+        if has_fetched_all && !is_behind {
+            return Ok(Some(self.tally.advance_to(Timestamp::now())));
         }
         Ok(self.rest(REST_BETWEEN_SLICES))
     }

@@ -1,7 +1,6 @@
 //! A few connections, shared so that slow queries cannot take them all.
 //!
-//! A query is trusted with the quick share once it has been quick, and until it is slow again. The others, new ones
-//! among them, wait for the rest.
+//! Some connections are reserved for queries whose last run was quick. Slow and new queries share the rest.
 
 use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -19,7 +18,7 @@ use super::{QUERY_TIME, QueryError};
 const QUICK: Duration = Duration::from_millis(500);
 const FOR_QUICK_QUERIES: usize = 2;
 const FOR_OTHER_QUERIES: usize = 4;
-/// With `QUERY_TIME`, within the deadline of a call, whose end would cost every query its connection.
+/// This plus `QUERY_TIME` stays within a call's deadline, since a call that times out closes the whole pool.
 const LONGEST_WAIT: Duration = Duration::from_millis(1500);
 
 pub(super) struct Pool {
@@ -72,7 +71,9 @@ impl Pool {
     }
 
     fn keep(&self, session: Session) {
-        self.state().idle.extend(Some(session).filter(Session::is_worth_keeping));
+        if session.is_worth_keeping() {
+            self.state().idle.push(session);
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

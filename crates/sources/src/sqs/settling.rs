@@ -19,7 +19,8 @@ impl Settling {
             *self = Self { work: visible + not_visible, empty_since: None };
             return known(visible, not_visible);
         }
-        if now < *self.empty_since.get_or_insert(now) + zero_after {
+        let empty_since = *self.empty_since.get_or_insert(now);
+        if now < empty_since + zero_after {
             return Depth { unsettled: true, ..known(0.0, self.work) };
         }
         known(0.0, 0.0)

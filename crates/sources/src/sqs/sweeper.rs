@@ -16,7 +16,7 @@ use super::api::{Api, QUEUES_PER_PAGE, Round};
 use super::names::Naming;
 use super::settling::Settling;
 use crate::source::Metering;
-use crate::trouble::{Trouble, unless_all_failed};
+use crate::trouble::{Trouble, check_source_answered};
 use crate::{Advice, Failure, Link, Source};
 
 /// Also the most connections.
@@ -107,7 +107,7 @@ impl Sqs {
         let of_listings = memory.listings.values().map(|listing| listing.urls.as_ref().err());
         // A listing that is merely remembered says nothing of whether SQS answers now.
         let of_listings = of_listings.filter(Option::is_some);
-        unless_all_failed(depths.iter().map(|depth| depth.as_ref().err()).chain(of_listings))?;
+        check_source_answered(depths.iter().map(|depth| depth.as_ref().err()).chain(of_listings))?;
 
         let depths: HashMap<_, _> = memory.queues.keys().zip(depths).collect();
         Ok(probes.iter().zip(selections).map(|(probe, selection)| reading(probe, selection, &depths)).collect())

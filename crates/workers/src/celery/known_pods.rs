@@ -22,7 +22,7 @@ const REMEMBERED: Duration = Duration::from_secs(600);
 /// Longer, since a workload may spend the night at zero.
 const FORMAT_REMEMBERED: Duration = Duration::from_secs(7 * 86_400);
 
-/// One container's life.
+/// What is known of a pod's workers. It starts afresh when the container restarts.
 pub(super) struct Pod {
     pub first_seen: Instant,
     /// Only grows: a worker that was there once and is silent now may be busy.
@@ -31,7 +31,7 @@ pub(super) struct Pod {
     pub unheard: BTreeMap<Name, Backoff>,
     /// The format that its workers were found to accept.
     pub format: Option<Format>,
-    /// Until then.
+    /// Runs until `format` is known.
     pub format_trial: Option<FormatTrial>,
     /// We saw the container before this one.
     pub restarted: bool,

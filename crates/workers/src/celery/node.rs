@@ -30,7 +30,7 @@ pub(super) struct Node {
     /// Every queue that it was seen to have, since a cancelled queue's tasks are still to be counted.
     bindings: BTreeMap<Name, Binding>,
     /// A change that was sent and not yet seen. It outlives its call: a busy solo worker makes it when its task ends.
-    unseen: Option<Change>,
+    unconfirmed: Option<Change>,
     /// Its last survey went unanswered. What is sent to a busy solo worker piles up, so it gets one question at first.
     is_silent: bool,
     backoff: Backoff,
@@ -70,7 +70,7 @@ impl Node {
             name,
             intake: None,
             bindings: BTreeMap::new(),
-            unseen: None,
+            unconfirmed: None,
             is_silent: false,
             backoff: Backoff::default(),
             unencodable: Unencodable::default(),
@@ -105,28 +105,31 @@ impl Node {
         self.intake.iter().flatten().any(|active| *active.name == *queue)
     }
 
+    /// It takes from no queue, and no change that is under way can alter that.
     fn is_closed(&self) -> bool {
-        self.unseen.is_none() && self.intake.as_ref().is_some_and(Vec::is_empty)
+        self.unconfirmed.is_none() && self.intake.as_ref().is_some_and(Vec::is_empty)
     }
 
     /// Learns its intake, once no earlier change can still alter it.
-    pub async fn look(&mut self, context: Context<'_>) -> Result<(), Error> {
+    pub async fn refresh_intake(&mut self, context: Context<'_>) -> Result<(), Error> {
         let mut pause = Duration::from_millis(10);
         loop {
             let queues = self.backoff.ask(context, &self.name, Command::ActiveQueues).await?;
-            self.see(queues);
-            let Some(mut change) = self.unseen.take() else { return Ok(()) };
-            let lost = change.received.get_or_insert_with(Instant::now).elapsed() > SLOWEST_CHANGE;
-            if lost || self.takes_from(&change.queue) == change.to_active {
+            self.record_intake(queues);
+            let Some(mut change) = self.unconfirmed.take() else { return Ok(()) };
+            let received = *change.received.get_or_insert_with(Instant::now);
+            let is_lost = received.elapsed() > SLOWEST_CHANGE;
+            let is_applied = self.takes_from(&change.queue) == change.to_active;
+            if is_lost || is_applied {
                 return Ok(());
             }
-            self.unseen = Some(change);
+            self.unconfirmed = Some(change);
             sleep(pause).await;
             pause = Duration::from_millis(250).min(pause * 2);
         }
     }
 
-    fn see(&mut self, mut queues: Vec<Queue>) {
+    fn record_intake(&mut self, mut queues: Vec<Queue>) {
         self.unencodable.note_answer();
         queues.retain(|queue| !queue.is_broadcast());
         if self.bindings.len() > MOST_QUEUES {
@@ -136,8 +139,14 @@ impl Node {
         self.intake = Some(queues);
     }
 
-    /// Cancels or restores those of the subscriptions that are its own and not yet as wanted. Call [`Self::look`] first.
-    pub async fn set(&mut self, context: Context<'_>, listed: &[&Subscription], to_active: bool) -> Result<(), Error> {
+    /// Cancels or restores those of the subscriptions that are its own and not yet as wanted. Call
+    /// [`Self::refresh_intake`] first.
+    pub async fn set_subscriptions(
+        &mut self,
+        context: Context<'_>,
+        listed: &[&Subscription],
+        to_active: bool,
+    ) -> Result<(), Error> {
         for Subscription { node, queue, binding } in listed {
             if *node != self.name {
                 continue;
@@ -153,9 +162,9 @@ impl Node {
             };
             let method = command.method();
             tracing::debug!(node = %self.name, %queue, method, "changing a worker's intake");
-            self.unseen = Some(Change { queue: queue.clone(), to_active, received: None });
+            self.unconfirmed = Some(Change { queue: queue.clone(), to_active, received: None });
             context.change(&self.name, command).by::<Accepted>(context.deadline).await?;
-            self.look(context).await?;
+            self.refresh_intake(context).await?;
             if self.takes_from(queue) != to_active {
                 return Err(Error::NotApplied { node: self.name.clone(), method, queue: queue.clone() });
             }
@@ -167,10 +176,11 @@ impl Node {
     /// cannot have missed a task.
     pub async fn list_tasks(&mut self, context: Context<'_>, with_stats: bool) -> Result<bool, Error> {
         self.unencodable.check(&self.name)?;
-        let still_quiet = self.is_silent && self.intake.is_none();
+        let is_still_silent = self.is_silent && self.intake.is_none();
+        // Cleared at the end, so it stays set if a question fails or the call is cancelled.
         self.is_silent = true;
-        if still_quiet || self.unseen.is_some() {
-            self.look(context).await?;
+        if is_still_silent || self.unconfirmed.is_some() {
+            self.refresh_intake(context).await?;
         }
         let was_closed = self.is_closed();
         let (name, deadline, asked) = (&self.name, context.deadline, Instant::now());
@@ -193,7 +203,7 @@ impl Node {
         };
         let reserved = self.unencodable.read(context, name, reserved).await?;
         let tasks = Tasks { asked, scheduled, reserved, active: active.by(deadline).await? };
-        self.see(queues.by(deadline).await?);
+        self.record_intake(queues.by(deadline).await?);
         self.unencodable = Unencodable::default();
         self.counts.update(tasks, &self.bindings, Instant::now(), jiff::Timestamp::now());
         self.is_silent = false;

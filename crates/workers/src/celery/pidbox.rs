@@ -30,7 +30,7 @@ use self::session::{Done, Job};
 use super::command::Command;
 use super::lock;
 use super::pings::{self, Pings};
-use super::recent::{Answer, Recent};
+use super::recent::{Recent, SharedAnswer};
 use crate::broker::{Broker, Format, Link};
 use crate::{Error, Permit};
 
@@ -167,7 +167,7 @@ impl Pidbox {
     ///
     /// On a direct link it lists the mailboxes, so that nothing is broadcast. Failing that it calls the roll, whose
     /// answers are in [`Self::pings`].
-    pub fn search(&self, format: Format, max_age: Duration) -> Answer<Listing> {
+    pub fn search(&self, format: Format, max_age: Duration) -> SharedAnswer<Listing> {
         let (shared, jobs, gap) = (self.shared.clone(), self.jobs().clone(), self.pings(format).gap());
         self.searches.get(format).get(max_age, gap, async move {
             let link = shared.connect(&jobs).await?;
@@ -205,8 +205,8 @@ impl Pidbox {
     }
 
     /// Keeps questions that are meant for other workers from this one.
-    pub fn spare(&self, node: &str, until: Instant) {
-        lock(&self.shared.audience).spare(node, until);
+    pub fn exclude_from_patterns(&self, node: &str, until: Instant) {
+        lock(&self.shared.audience).exclude_from_patterns(node, until);
     }
 
     /// The content type of a worker whose name ends so, if it answers in one that we do not read.

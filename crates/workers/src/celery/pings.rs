@@ -13,9 +13,9 @@ pub(super) const REMEMBERED: Duration = Duration::from_secs(180);
 #[derive(Default)]
 pub(super) struct Pings {
     round: u64,
-    /// To the latest round.
+    /// How many answers the latest round has had.
     answers: u32,
-    /// To the round before it.
+    /// How many the round before it had.
     earlier_answers: u32,
     /// How many workers the latest round reached, where the broker says.
     pub listeners: Option<u32>,

@@ -64,7 +64,7 @@ impl<'a> PodCall<'a> {
 
     pub async fn carry_out(mut self) -> Result<Report, Error> {
         let outcome = match self.pod.format_trial.clone() {
-            Some(trial) => self.attempt_beside(trial).await,
+            Some(trial) => self.attempt_during_trial(trial).await,
             None => self.attempt().await,
         };
         outcome.map_err(|error| self.explain(error))
@@ -91,7 +91,7 @@ impl<'a> PodCall<'a> {
     }
 
     /// Starts over if the trial shows that the workers accept another format than they are being asked in.
-    async fn attempt_beside(&mut self, trial: FormatTrial) -> Result<Report, Error> {
+    async fn attempt_during_trial(&mut self, trial: FormatTrial) -> Result<Report, Error> {
         let asked_in = self.context.format;
         let other_format = async {
             let format = trial.await;
@@ -102,7 +102,7 @@ impl<'a> PodCall<'a> {
             format = other_format => self.change_format(format),
             outcome = self.attempt() => {
                 if self.pod.has_answered() {
-                    self.settle_format();
+                    self.remember_format();
                 }
                 return outcome;
             }
@@ -112,13 +112,13 @@ impl<'a> PodCall<'a> {
 
     fn change_format(&mut self, format: Format) {
         self.context.format = format;
-        self.settle_format();
+        self.remember_format();
         // What was asked so far will never be answered, and must not hold back the next question.
         self.pod.unheard.clear();
         self.pod.nodes.values_mut().for_each(Node::forget_questions);
     }
 
-    fn settle_format(&mut self) {
+    fn remember_format(&mut self) {
         self.pod.format = Some(self.context.format);
         self.pod.format_trial = None;
         lock(&self.celery.known_pods).note_format(self.call, self.context.format);
@@ -128,7 +128,7 @@ impl<'a> PodCall<'a> {
         self.pod.nodes.values_mut().for_each(Node::begin_call);
         self.find_workers().await?;
         let report = self.change_and_report().await?;
-        self.check_names()?;
+        self.claim_names()?;
         self.pod.was_idle = report.load() == 0;
         if self.is_discovering() {
             lock(&self.celery.known_pods).note_workers(self.call, self.pod.nodes.len());
@@ -138,53 +138,66 @@ impl<'a> PodCall<'a> {
 
     async fn change_and_report(&mut self) -> Result<Report, Error> {
         let (call, context) = (self.call, self.context);
-        let mut direct = Vec::new();
-        let mut all_are_found = false;
         match &call.request {
-            Request::Inspect => {}
+            Request::Inspect => self.survey(&[], false).await,
             Request::Fence(record) => {
-                let shared;
-                (direct, shared) =
+                let (direct, shared): (Vec<_>, Vec<_>) =
                     record.subscriptions.iter().partition(|listed| is_direct(&listed.node, &listed.queue));
-                each(self.pod.nodes.values_mut().map(|node| node.look(context))).await?;
+                each(self.pod.nodes.values_mut().map(|node| node.refresh_intake(context))).await?;
                 self.cancel(&shared).await?;
-                // A proof is likely, and checking now spares a second survey.
-                if self.pod.was_idle {
+                // A proof is likely, and checking now saves listing the tasks twice.
+                let checks_early = self.pod.was_idle;
+                if checks_early {
                     self.check_all_found().await?;
-                    all_are_found = true;
                 }
+                self.survey(&direct, checks_early).await
             }
             Request::Unfence(record) => {
                 let listed: &Vec<_> = &record.subscriptions.iter().collect();
                 let restore = async |node: &mut Node| {
-                    node.look(context).await?;
-                    node.set(context, listed, true).await
+                    node.refresh_intake(context).await?;
+                    node.set_subscriptions(context, listed, true).await
                 };
                 each(self.pod.nodes.values_mut().map(restore)).await?;
+                self.survey(&[], false).await
             }
         }
+    }
+
+    /// Lists the workers' tasks until the report shows work, shows intake, or is a proof.
+    ///
+    /// `direct` are the fence's `worker_direct` queues. A running task may wait for a task on one of them, so they are
+    /// cancelled only once the pod is idle. `all_are_found` says that [`Self::check_all_found`] has passed in this
+    /// call.
+    async fn survey(&mut self, direct: &[&Subscription], mut all_are_found: bool) -> Result<Report, Error> {
+        let context = self.context;
+        // A fenced worker's count of started tasks is not worth a message of its own.
+        let with_stats = !matches!(self.call.request, Request::Fence(_));
+        let is_to_cancel = |subscription: &Subscription| direct.iter().any(|listed| listed.is_same_queue(subscription));
         loop {
-            // A fenced worker's count of started tasks is not worth a message of its own.
-            let with_stats = !matches!(call.request, Request::Fence(_));
-            let sealed = each(self.pod.nodes.values_mut().map(|node| node.list_tasks(context, with_stats))).await?;
+            let stayed_closed =
+                each(self.pod.nodes.values_mut().map(|node| node.list_tasks(context, with_stats))).await?;
             let mut report = self.report(with_stats);
-            // A direct queue stays open until the pod is otherwise idle. A busy pod's report is no proof either way.
-            let due = |subscription: &Subscription| direct.iter().any(|listed| listed.is_same_queue(subscription));
             if report.load() > 0 {
-                report.intake = report.intake.iter().filter(|subscription| !due(subscription)).cloned().collect();
+                // The direct queues are open on purpose. Leaving them out is safe: a busy pod's report is no proof.
+                report.intake = report.intake.iter().filter(|open| !is_to_cancel(open)).cloned().collect();
                 return Ok(report);
             }
-            if report.intake.iter().any(due) {
-                self.cancel(&direct).await?;
+            if report.intake.iter().any(is_to_cancel) {
+                self.cancel(direct).await?;
                 continue;
             }
-            let is_proof = all_are_found && sealed.iter().all(|sealed| *sealed);
-            if is_proof || !report.intake.is_empty() {
+            if !report.intake.is_empty() {
                 return Ok(report);
             }
+            // No task and no intake reads as a proof. The check may find another worker, so the tasks are listed again.
             if !all_are_found {
                 self.check_all_found().await?;
                 all_are_found = true;
+                continue;
+            }
+            if stayed_closed.iter().all(|closed| *closed) {
+                return Ok(report);
             }
         }
     }
@@ -197,7 +210,7 @@ impl<'a> PodCall<'a> {
             self.confirm_names().await?;
         }
         let context = self.context;
-        each(self.pod.nodes.values_mut().map(|node| node.set(context, listed, false))).await.map(drop)
+        each(self.pod.nodes.values_mut().map(|node| node.set_subscriptions(context, listed, false))).await.map(drop)
     }
 
     fn report(&self, with_stats: bool) -> Report {

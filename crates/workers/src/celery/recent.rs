@@ -9,18 +9,18 @@ use tokio::time::{Instant, sleep_until};
 use super::lock;
 use crate::Error;
 
-/// Calls that are made together, and want an answer that is newer than themselves, share one that begins this late.
+/// A question is delayed by this much, so that calls which each need a fresh answer can share it.
 const GATHER: Duration = Duration::from_millis(20);
 
-pub(super) type Answer<T> = Shared<BoxFuture<'static, Result<T, Error>>>;
+pub(super) type SharedAnswer<T> = Shared<BoxFuture<'static, Result<T, Error>>>;
 
 #[derive(Default)]
-pub(super) struct Recent<T>(Mutex<Option<(Instant, Answer<T>)>>);
+pub(super) struct Recent<T>(Mutex<Option<(Instant, SharedAnswer<T>)>>);
 
 impl<T: Clone + Send + Sync + 'static> Recent<T> {
     /// The answer to an asking that began at most `max_age` ago, or will begin. Two never begin within `gap` of each
     /// other. The asking goes ahead whether or not the result is awaited.
-    pub fn get<F>(&self, max_age: Duration, gap: Duration, ask: F) -> Answer<T>
+    pub fn get<F>(&self, max_age: Duration, gap: Duration, ask: F) -> SharedAnswer<T>
     where
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {

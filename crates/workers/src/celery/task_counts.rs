@@ -1,4 +1,4 @@
-//! One worker's lists of tasks, boiled down to counts and times.
+//! One worker's lists of tasks, reduced to counts and times.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;

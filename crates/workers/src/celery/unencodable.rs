@@ -16,20 +16,20 @@ use super::pidbox::Awaited;
 use super::reply::Accepted;
 use crate::Error;
 
-/// By then the worker has its new mailbox.
+/// How long a list is awaited before the worker is pinged. By then it has its new mailbox.
 const PATIENCE: Duration = Duration::from_secs(1);
-const FIRST_REST: Duration = Duration::from_secs(15);
-const LONGEST_REST: Duration = Duration::from_secs(300);
+const FIRST_PAUSE: Duration = Duration::from_secs(15);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
-/// Since its lists last came.
+/// A worker's failures to list its tasks, since it last succeeded.
 #[derive(Default)]
 pub(super) struct Unencodable {
-    last: Option<Rest>,
+    last: Option<Pause>,
     /// It has answered nothing since it was asked for this list.
     stopped_at: Option<&'static str>,
 }
 
-struct Rest {
+struct Pause {
     method: &'static str,
     length: Duration,
     until: Instant,
@@ -39,7 +39,7 @@ impl Unencodable {
     /// Fails while the worker is to be left alone.
     pub fn check(&self, node: &Name) -> Result<(), Error> {
         match self.last {
-            Some(Rest { method, until, .. }) if Instant::now() < until => {
+            Some(Pause { method, until, .. }) if Instant::now() < until => {
                 Err(Error::Unencodable { node: node.clone(), method })
             }
             _ => Ok(()),
@@ -79,10 +79,10 @@ impl Unencodable {
             self.stopped_at = Some(list.method());
             return Err(error);
         }
-        let length = self.last.as_ref().map_or(FIRST_REST, |last| LONGEST_REST.min(last.length * 2));
+        let length = self.last.as_ref().map_or(FIRST_PAUSE, |last| LONGEST_PAUSE.min(last.length * 2));
         let (method, until) = (list.method(), Instant::now() + length);
-        self.last = Some(Rest { method, length, until });
-        context.pidbox.spare(node, until);
+        self.last = Some(Pause { method, length, until });
+        context.pidbox.exclude_from_patterns(node, until);
         Err(Error::Unencodable { node: node.clone(), method })
     }
 }

@@ -122,8 +122,8 @@ impl Ledger {
 
     /// Takes the runs that ended at least `grace` ago.
     pub fn ended(&mut self, now: Instant, grace: Duration) -> Vec<Run> {
-        let ripe = self.ended.partition_point(|(at, ..)| *at + grace <= now);
-        let ended: Vec<_> = self.ended.drain(..ripe).collect();
+        let past_grace = self.ended.partition_point(|(at, ..)| *at + grace <= now);
+        let ended: Vec<_> = self.ended.drain(..past_grace).collect();
         let announce = |(_, key, run)| match self.take_announcement(&key) {
             Some((arrival, queue)) => Run { arrival, queue, ..run },
             None => Run { queue: self.former_queues.iter().find_map(|half| half.get(&key.0)).cloned(), ..run },

@@ -69,7 +69,7 @@ impl Channels {
     pub fn tidy(&mut self, wire: &mut Wire) -> Result<(), WireError> {
         while let Some(method) = wire.reader.next_method().now_or_never() {
             let (number, method) = method?;
-            self.take_in(&mut wire.writer, number, method)?;
+            self.handle_method(&mut wire.writer, number, method)?;
         }
         for number in self.idle.split_off(self.idle.len().min(1)) {
             let close = channel::Close { reply_code: 200, ..channel::Close::default() };
@@ -105,7 +105,12 @@ impl Channels {
     }
 
     /// Returns a reply if the current call waits for it.
-    pub fn take_in(&mut self, writer: &mut Writer, number: u16, method: AMQPClass) -> Result<Option<Reply>, WireError> {
+    pub fn handle_method(
+        &mut self,
+        writer: &mut Writer,
+        number: u16,
+        method: AMQPClass,
+    ) -> Result<Option<Reply>, WireError> {
         let answer = match method {
             AMQPClass::Queue(queue::AMQPMethod::DeclareOk(counts)) => {
                 Answer::Counts { ready: counts.message_count, consumers: counts.consumer_count }

@@ -31,8 +31,8 @@ struct Span {
     /// Inclusive. That of the last span is infinite.
     end: f64,
     entries: Vec<Entry>,
-    /// It has not been split since it was read. One that is large all the same cannot be.
-    is_fresh: bool,
+    /// No split has been tried since it was read. A span that stays large after one has all its tags at one time.
+    may_split: bool,
 }
 
 #[derive(Default)]
@@ -82,7 +82,7 @@ impl Index {
                 let span = &mut self.spans[at];
                 changes.note(&span.entries, &entries);
                 span.entries = entries;
-                span.is_fresh = true;
+                span.may_split = true;
             }
         } else {
             let mut scan = self.scan.take().unwrap_or_default();
@@ -96,9 +96,9 @@ impl Index {
             }
             let entries = Vec::from_iter(scan.entries);
             changes.note(&Vec::from_iter(self.spans.drain(..).flat_map(|span| span.entries)), &entries);
-            self.spans = vec![Span { end: f64::INFINITY, entries, is_fresh: true }];
+            self.spans = vec![Span { end: f64::INFINITY, entries, may_split: true }];
         }
-        self.even_out();
+        self.rebalance();
         Ok(Update::Whole(changes))
     }
 
@@ -108,16 +108,18 @@ impl Index {
         keyspace: &mut Keyspace,
     ) -> Result<Option<Vec<(usize, Vec<Entry>)>>, Unknown> {
         let key = keyspace.options.unacked_index.clone();
-        let requests = (0..self.spans.len()).map(|at| self.about("ZCOUNT", &key, at)).collect();
+        let requests = (0..self.spans.len()).map(|at| self.span_request("ZCOUNT", &key, at)).collect();
         let Some(counts) = self.ask(keyspace, requests).await else { return Ok(None) };
         let counts = counts.into_iter().map(|count| parse(count, &key)).collect::<Result<Vec<usize>, _>>()?;
+        self.sweeps = self.sweeps.wrapping_add(1);
         let stale = self.stale_spans(&counts);
         if counts.iter().sum::<usize>() > MOST_TASKS || stale.iter().any(|&at| counts[at] > LARGEST_SPAN) {
             return Ok(None);
         }
         let mut fresh = Vec::with_capacity(stale.len());
         for some in stale.chunks(LARGEST_SPAN / SPAN) {
-            let requests = some.iter().map(|&at| self.about("ZRANGEBYSCORE", &key, at).arg("WITHSCORES")).collect();
+            let requests =
+                some.iter().map(|&at| self.span_request("ZRANGEBYSCORE", &key, at).arg("WITHSCORES")).collect();
             let Some(replies) = self.ask(keyspace, requests).await else { return Ok(None) };
             for (&at, reply) in some.iter().zip(replies) {
                 fresh.push((at, entries(parse(reply, &key)?).collect()));
@@ -126,8 +128,8 @@ impl Index {
         Ok(Some(fresh))
     }
 
-    fn stale_spans(&mut self, counts: &[usize]) -> Vec<usize> {
-        self.sweeps = self.sweeps.wrapping_add(1);
+    /// The spans to read again: those whose count changed, the newest, and one other in rotation.
+    fn stale_spans(&self, counts: &[usize]) -> Vec<usize> {
         let (mut stale, mut newer) = (Vec::new(), 0);
         for (at, (span, &count)) in self.spans.iter().zip(counts).enumerate().rev() {
             let has_its_turn = newer < NEWEST || at == self.sweeps % counts.len();
@@ -139,7 +141,7 @@ impl Index {
         stale
     }
 
-    fn about(&self, verb: &str, key: &str, at: usize) -> Request {
+    fn span_request(&self, verb: &str, key: &str, at: usize) -> Request {
         let start = at.checked_sub(1).map_or("-inf".into(), |before| format!("({}", self.spans[before].end));
         Request::new(verb, key).arg(start).arg(self.spans[at].end.to_string())
     }
@@ -151,14 +153,14 @@ impl Index {
     }
 
     /// Joins small spans, and splits large ones.
-    fn even_out(&mut self) {
+    fn rebalance(&mut self) {
         for span in std::mem::take(&mut self.spans) {
             match self.spans.last_mut() {
                 Some(last) if last.entries.len() + span.entries.len() <= SPAN => {
                     last.entries.extend(span.entries);
                     last.end = span.end;
                 }
-                _ if span.is_fresh && span.entries.len() > 2 * SPAN => self.spans.extend(span.split()),
+                _ if span.may_split && span.entries.len() > 2 * SPAN => self.spans.extend(span.split()),
                 _ => self.spans.push(span),
             }
         }
@@ -175,10 +177,10 @@ impl Span {
             entries.extend_from_slice(together);
             let end = time(&together[0]);
             if entries.len() >= SPAN && end < self.end {
-                spans.push(Self { end, entries: std::mem::take(&mut entries), is_fresh: false });
+                spans.push(Self { end, entries: std::mem::take(&mut entries), may_split: false });
             }
         }
-        spans.push(Self { end: self.end, entries, is_fresh: false });
+        spans.push(Self { end: self.end, entries, may_split: false });
         spans
     }
 }
@@ -189,7 +191,12 @@ impl Changes {
             return;
         }
         let mut unmatched: HashSet<_> = after.iter().collect();
-        self.gone.extend(before.iter().filter(|entry| !unmatched.remove(entry)).cloned());
+        for entry in before {
+            let has_stayed = unmatched.remove(entry);
+            if !has_stayed {
+                self.gone.push(entry.clone());
+            }
+        }
         self.new.extend(unmatched.into_iter().cloned());
     }
 }

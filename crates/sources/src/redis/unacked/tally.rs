@@ -48,7 +48,9 @@ impl Tally {
             if let Some(due) = task.due
                 && let Some(count) = queue.schedule.remove(&due)
             {
-                queue.schedule.extend((count > 1).then(|| (due, count - 1)));
+                if count > 1 {
+                    queue.schedule.insert(due, count - 1);
+                }
                 queue.held.deferred -= 1;
             } else {
                 queue.held.in_flight -= 1;
@@ -57,7 +59,7 @@ impl Tally {
     }
 
     /// The queues that have tasks. Those that have fallen due are work from now on.
-    pub fn at(&mut self, now: Timestamp) -> HashMap<Name, Held> {
+    pub fn advance_to(&mut self, now: Timestamp) -> HashMap<Name, Held> {
         self.0.retain(|_, queue| queue.held.in_flight + queue.held.deferred > 0);
         for queue in self.0.values_mut() {
             while let Some(next) = queue.schedule.first_entry().filter(|next| *next.key() <= now) {

@@ -1,7 +1,7 @@
 //! How a broadcast says whom it asks, in a length that does not grow with the fleet.
 //!
-//! A long list of names gives way to a pattern. That may match other workers too, whose answers are dropped. It spares
-//! those to whom a question is a burden, and those that we never ask, because we would not notice if it were.
+//! A long list of names gives way to a pattern. That may match other workers too, whose answers are dropped. It
+//! excludes workers for which answering is costly, and those that we never ask, whose cost we do not know.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -13,7 +13,7 @@ use super::pattern;
 use crate::celery::pings::{LONGEST_NAME, MOST_NODES, REMEMBERED};
 
 /// In bytes, for a list or a pattern.
-const SHORT: usize = 256;
+const LONGEST_ADDRESSING: usize = 256;
 
 /// The workers that have lately answered anything.
 #[derive(Default)]
@@ -24,12 +24,12 @@ pub(super) struct Audience {
 struct Worker {
     heard: Instant,
     asked: Option<Instant>,
-    spared_until: Instant,
+    excluded_until: Instant,
 }
 
 impl Worker {
-    fn may_be_asked_in_passing(&self, now: Instant) -> bool {
-        self.spared_until <= now && self.asked.is_some_and(|asked| now - asked < REMEMBERED)
+    fn may_match_needlessly(&self, now: Instant) -> bool {
+        self.excluded_until <= now && self.asked.is_some_and(|asked| now - asked < REMEMBERED)
     }
 }
 
@@ -41,7 +41,8 @@ impl Audience {
         if self.workers.len() >= MOST_NODES || node.len() > LONGEST_NAME {
             return;
         }
-        let worker = self.workers.entry(node.clone()).or_insert(Worker { heard: now, asked: None, spared_until: now });
+        let worker =
+            self.workers.entry(node.clone()).or_insert(Worker { heard: now, asked: None, excluded_until: now });
         worker.heard = now;
         if was_asked {
             worker.asked = Some(now);
@@ -49,9 +50,9 @@ impl Audience {
     }
 
     /// Until then, only a question that is meant for this worker reaches it.
-    pub fn spare(&mut self, node: &str, until: Instant) {
+    pub fn exclude_from_patterns(&mut self, node: &str, until: Instant) {
         if let Some(worker) = self.workers.get_mut(node) {
-            worker.spared_until = worker.spared_until.max(until);
+            worker.excluded_until = worker.excluded_until.max(until);
         }
     }
 
@@ -61,7 +62,7 @@ impl Audience {
 
     /// The most exact pattern that is short, or else the shortest. `None` if the names are short themselves.
     pub fn pattern(&self, nodes: &[Name], now: Instant) -> Option<String> {
-        if nodes.len() == 1 || nodes.iter().map(|node| node.len() + 3).sum::<usize>() <= SHORT {
+        if nodes.len() == 1 || nodes.iter().map(|node| node.len() + 3).sum::<usize>() <= LONGEST_ADDRESSING {
             return None;
         }
         let wanted: Vec<&str> = nodes.iter().map(|node| &**node).collect();
@@ -71,12 +72,12 @@ impl Audience {
         // A worker that has never answered may be of another workload, so whole names of workloads are best.
         for least in [without_last_part, |_: &str| 0] {
             let exact = pattern::matching(&wanted, &all_others, least);
-            if exact.len() <= SHORT {
+            if exact.len() <= LONGEST_ADDRESSING {
                 return Some(exact);
             }
         }
-        let spared = others().filter(|(_, worker)| !worker.may_be_asked_in_passing(now));
-        Some(pattern::matching(&wanted, &spared.map(|(node, _)| &**node).collect::<Vec<_>>(), |_| 0))
+        let excluded = others().filter(|(_, worker)| !worker.may_match_needlessly(now));
+        Some(pattern::matching(&wanted, &excluded.map(|(node, _)| &**node).collect::<Vec<_>>(), |_| 0))
     }
 }
 
@@ -85,8 +86,8 @@ fn without_last_part(node: &str) -> usize {
     node.trim_end_matches(|character| character != '-').chars().count()
 }
 
-/// How long a worker is spared after an answer of this size. Long lists stall it while it writes them.
-pub(super) fn rest_after(answer: usize) -> Duration {
+/// How long a worker is excluded after an answer of this size. Long lists stall it while it writes them.
+pub(super) fn exclusion_after(answer: usize) -> Duration {
     if answer > 32 << 10 { Duration::from_secs(60) } else { Duration::ZERO }
 }
 
@@ -111,7 +112,7 @@ mod tests {
         let every_other: Vec<_> = mailers.iter().step_by(2).cloned().collect();
         assert_eq!(audience.pattern(&every_other, now).unwrap(), "celery@mai");
         let later = now + Duration::from_secs(15);
-        audience.spare(&mailers[1], later);
+        audience.exclude_from_patterns(&mailers[1], later);
         let around_it = "celery@mail-0(0(0(0|2|4|6|8)|1|2|3|4|5|6|7|8|9)|1|2|3|4|5|6|7|8|9)";
         assert_eq!(audience.pattern(&every_other, now).unwrap(), around_it);
         assert_eq!(audience.pattern(&every_other, later).unwrap(), "celery@mai");

@@ -10,7 +10,7 @@ use crate::celery::command::Command;
 use crate::celery::reply::Body;
 use crate::{Error, Permit};
 
-pub(super) type Answer = oneshot::Sender<Result<Body, Error>>;
+pub(super) type AnswerSender = oneshot::Sender<Result<Body, Error>>;
 
 /// One command for one worker.
 pub(super) struct Question {
@@ -18,10 +18,10 @@ pub(super) struct Question {
     pub format: Format,
     pub command: Command,
     pub permit: Permit,
-    pub answer: Answer,
+    pub answer: AnswerSender,
 }
 
-/// One message to be.
+/// A message whose permits are yet to be checked.
 pub(super) struct Draft {
     pub command: Command,
     pub format: Format,
@@ -34,7 +34,7 @@ pub(super) struct Draft {
 pub(super) struct Tickets {
     issued: u64,
     /// By ticket and node.
-    awaited: HashMap<(Name, Name), Answer>,
+    awaited: HashMap<(Name, Name), AnswerSender>,
 }
 
 impl Tickets {
@@ -58,25 +58,25 @@ impl Tickets {
         drafts.into_values().collect()
     }
 
-    /// Those of the draft's nodes whose permit is still valid. The others' calls fail.
-    pub fn permitted(&mut self, draft: &Draft) -> Vec<Name> {
+    /// Fails the questions whose permit has lapsed, and returns the nodes of the others.
+    pub fn reject_unpermitted(&mut self, draft: &Draft) -> Vec<Name> {
         let mut permitted = Vec::new();
         for (node, permit) in &draft.nodes {
             if permit.is_valid() {
                 permitted.push(node.clone());
-            } else if let Some(answer) = self.redeem(draft.ticket.clone(), node.clone()) {
+            } else if let Some(answer) = self.take_sender(draft.ticket.clone(), node.clone()) {
                 let _ = answer.send(Err(Error::NotPermitted));
             }
         }
         permitted
     }
 
-    pub fn redeem(&mut self, ticket: Name, node: Name) -> Option<Answer> {
+    pub fn take_sender(&mut self, ticket: Name, node: Name) -> Option<AnswerSender> {
         self.awaited.remove(&(ticket, node))
     }
 
     /// Gives up on all answers that are due.
-    pub fn drain(&mut self) -> impl Iterator<Item = Answer> {
+    pub fn drain(&mut self) -> impl Iterator<Item = AnswerSender> {
         self.awaited.drain().map(|(_, answer)| answer)
     }
 }

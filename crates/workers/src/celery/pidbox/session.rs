@@ -19,9 +19,9 @@ use crate::celery::command::Request;
 use crate::celery::lock;
 use crate::celery::reply::Body;
 
-/// How long the first job of a batch waits for company.
+/// How long the first job of a batch waits for others to join it.
 const LINGER: Duration = Duration::from_millis(2);
-/// The least time between batches. Calls that began together, and whose replies came apart, meet again in it.
+/// The least time between batches. It lets calls whose replies came at different times share the next batch.
 const BATCH_GAP: Duration = Duration::from_millis(20);
 const BROKER_DEADLINE: Duration = Duration::from_secs(3);
 const RECONNECT_GAP: Duration = Duration::from_millis(500);
@@ -98,7 +98,7 @@ impl Session<'_> {
         }
         self.ask(link, questions).await?;
         for format in roll_calls {
-            self.call_the_roll(link, format).await?;
+            self.send_roll_call(link, format).await?;
         }
         waiting.into_iter().for_each(|done| _ = done.send(Ok(())));
         Ok(())
@@ -111,7 +111,7 @@ impl Session<'_> {
         }
         // Lazy, so that each message's permits are checked when the link is about to send it.
         let mut messages = drafts.into_iter().filter_map(|draft| {
-            let nodes = self.tickets.permitted(&draft);
+            let nodes = self.tickets.reject_unpermitted(&draft);
             let mailbox = if link.is_direct() { nodes.first().cloned() } else { None };
             let pattern = |nodes: &[_]| lock(&self.shared.audience).pattern(nodes, Instant::now());
             let request = Request::new(&draft.command, nodes, pattern)?;
@@ -124,7 +124,7 @@ impl Session<'_> {
         link.publish(&mut messages).await.map(drop)
     }
 
-    async fn call_the_roll(&mut self, link: &Link, format: Format) -> Result<(), Failure> {
+    async fn send_roll_call(&mut self, link: &Link, format: Format) -> Result<(), Failure> {
         lock(&self.shared.audience).forget_the_silent(Instant::now());
         let round = self.shared.pings(format).begin_round();
         let body = Request::roll_call().encode(format, &format!("{}{round}", roll_ticket(format)), link.reply_to())?;
@@ -149,10 +149,10 @@ impl Session<'_> {
                 self.shared.pings(asked_in).hear(node.clone(), round);
             }
         }
-        let answer = self.tickets.redeem(ticket.into(), node.clone());
+        let answer = self.tickets.take_sender(ticket.into(), node.clone());
         let (mut audience, now) = (lock(&self.shared.audience), Instant::now());
         audience.hear(&node, answer.is_some(), now);
-        audience.spare(&node, now + audience::rest_after(size));
+        audience.exclude_from_patterns(&node, now + audience::exclusion_after(size));
         if let Some(answer) = answer {
             let _ = answer.send(if size > LARGEST_MESSAGE { Err(Error::TooLarge(node)) } else { Ok(body) });
         }

@@ -17,9 +17,9 @@ const DISCOVERY_PERIOD: Duration = Duration::from_secs(30);
 /// Workers that are started together come up within this of each other. None is proved idle before it is this old.
 const START_UP: Duration = Duration::from_secs(5);
 /// How old the last search may be: before a change or a proof; while something is amiss; and otherwise.
-const FRESH: Duration = Duration::from_secs(1);
-const RECENT: Duration = Duration::from_secs(5);
-const ROUTINE: Duration = Duration::from_secs(60);
+const SEARCH_AGE_FOR_CHANGE: Duration = Duration::from_secs(1);
+const SEARCH_AGE_IN_DOUBT: Duration = Duration::from_secs(5);
+const SEARCH_AGE_ROUTINE: Duration = Duration::from_secs(60);
 
 impl PodCall<'_> {
     pub(super) async fn find_workers(&mut self) -> Result<(), Error> {
@@ -34,22 +34,27 @@ impl PodCall<'_> {
             self.add(record.subscriptions.iter().map(|subscription| subscription.node.clone()))?;
         }
         // Claims are made before the first wait, so that pods which are called together learn of each other.
-        let has_name_conflict = self.check_names().is_err();
+        let has_name_conflict = self.claim_names().is_err();
         let is_new = self.pod.first_seen.elapsed() < DISCOVERY_PERIOD;
         if none_has_answered || has_name_conflict {
-            self.search(if is_new && !has_name_conflict { Duration::ZERO } else { RECENT }).await?;
+            self.search(if is_new && !has_name_conflict { Duration::ZERO } else { SEARCH_AGE_IN_DOUBT }).await?;
         } else {
-            self.search_without_waiting(if is_new && self.is_discovering() { RECENT } else { ROUTINE }).await?;
+            self.search_without_waiting(if is_new && self.is_discovering() {
+                SEARCH_AGE_IN_DOUBT
+            } else {
+                SEARCH_AGE_ROUTINE
+            })
+            .await?;
         }
         while self.pod.nodes.is_empty() {
-            self.check_names()?;
+            self.claim_names()?;
             let nobody = || Error::NoWorker(call.pod.clone());
             if !is_new {
                 return Err(nobody());
             }
             timeout_at(self.context.deadline, self.search(Duration::ZERO)).await.map_err(|_| nobody())??;
         }
-        self.check_names()?;
+        self.claim_names()?;
         if none_has_answered || self.pod.was_shared { self.check_mailboxes().await } else { Ok(()) }
     }
 
@@ -63,10 +68,11 @@ impl PodCall<'_> {
         Ok(())
     }
 
-    /// Fails if, by what is known already, a name is not this pod's alone.
-    pub(super) fn check_names(&self) -> Result<(), Error> {
-        let any = self.is_discovering().then(|| format!("*@{}", self.call.pod).into());
-        lock(&self.celery.known_pods).claim(self.call, any.iter().chain(self.pod.nodes.keys()))?;
+    /// Claims the workers' names for this pod. Fails if another pod claims one, or two workers are known to share one.
+    pub(super) fn claim_names(&self) -> Result<(), Error> {
+        // A pod with no `nodes` claims its whole host name, which a pod of another namespace may also have.
+        let whole_host = self.is_discovering().then(|| format!("*@{}", self.call.pod).into());
+        lock(&self.celery.known_pods).claim(self.call, whole_host.iter().chain(self.pod.nodes.keys()))?;
         let pings = self.context.pidbox.pings(self.context.format);
         self.pod
             .nodes
@@ -90,9 +96,9 @@ impl PodCall<'_> {
 
     /// Looks afresh for workers, and for names that two of them have.
     pub(super) async fn confirm_names(&mut self) -> Result<(), Error> {
-        self.search(FRESH).await?;
+        self.search(SEARCH_AGE_FOR_CHANGE).await?;
         self.check_mailboxes().await?;
-        self.check_names()
+        self.claim_names()
     }
 
     /// Before a proof: fails on any hint of a worker that has not answered, being busy in a solo pool or not yet up.
@@ -101,11 +107,13 @@ impl PodCall<'_> {
             return self.confirm_names().await;
         }
         let youngest = self.pod.nodes.values().filter_map(|node| node.stats?.started_at).max();
-        if let Some(grown) = youngest.map(|started_at| started_at + START_UP).filter(|grown| *grown > Instant::now()) {
+        if let Some(old_enough_at) =
+            youngest.map(|started_at| started_at + START_UP).filter(|old_enough_at| *old_enough_at > Instant::now())
+        {
             // The rest of the call needs some time too.
-            let latest = self.context.deadline - 2 * FRESH;
-            sleep_until(grown.min(latest)).await;
-            if grown > latest {
+            let latest = self.context.deadline - 2 * SEARCH_AGE_FOR_CHANGE;
+            sleep_until(old_enough_at.min(latest)).await;
+            if old_enough_at > latest {
                 return Err(Error::Starting);
             }
         }
