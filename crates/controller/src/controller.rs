@@ -50,7 +50,7 @@ const HAND_OVER_WITHIN: Duration = Duration::from_secs(1);
 const FLUSH_WITHIN: Duration = Duration::from_secs(2);
 
 pub struct Options {
-    /// Those of the fleet in [`Shared`].
+    /// The settings that the fleet in [`Shared`] was made with.
     pub settings: Settings,
     /// The only namespaces that rules may name; if empty, any.
     pub namespaces: Vec<Name>,
@@ -118,14 +118,14 @@ impl Controller {
         }
     }
 
-    /// Without one, each term learns anew.
+    /// Keeps what is learned across terms. Without an archive, each term learns anew.
     pub fn with_archive(self, archive: Arc<dyn Archive>) -> Self {
         Self { archive: Some(archive), ..self }
     }
 
     /// Runs until `stop`, then lifts its fences and gives up the Lease.
     pub async fn run(mut self, stop: CancellationToken) -> Result<(), Error> {
-        let outcome = self.turn_until(stop).await;
+        let outcome = self.run_until(stop).await;
         self.effects.abandon();
         if let Some(keeper) = self.keeper.take() {
             let _ = timeout(HAND_OVER_WITHIN, keeper.finish()).await;
@@ -136,7 +136,7 @@ impl Controller {
         outcome
     }
 
-    async fn turn_until(&mut self, stop: CancellationToken) -> Result<(), Error> {
+    async fn run_until(&mut self, stop: CancellationToken) -> Result<(), Error> {
         let mut next_pass = Instant::now();
         let mut rested_at = Instant::now();
         let mut stop_by = None;
@@ -276,7 +276,7 @@ impl Controller {
         let is_first = fleet.consumers().len() == 0;
         let edited = fleet.update_rules(rules);
         if is_first || edited.changes_probes {
-            // A follower keeps its watches warm, and leaves the brokers alone.
+            // A follower keeps its watches running, to take over quickly, but polls no source.
             let probes = if self.standing.leads() { fleet.probes() } else { Default::default() };
             if is_first {
                 self.unheard_sources = probes.keys().cloned().collect();
@@ -284,15 +284,15 @@ impl Controller {
             }
             self.sources.set_probes(probes);
         }
-        // Aiming the watch has every workload reported anew, which is much of what one changed rule would cost.
+        // Updating the watch has every workload reported anew, which is much of what one changed rule would cost.
         if is_first || edited.changes_workloads {
             self.adoption.follow_rules(fleet);
-            self.aim_watch(fleet);
+            self.update_watch(fleet);
         }
         edited.edits
     }
 
-    /// The same for a change in the store, which is noted.
+    /// Applies a change in the store, and records it in the history.
     fn edit_rules(&mut self, state: &mut State) {
         let edits = self.apply_rules(&mut state.fleet);
         if self.standing.leads() {
@@ -303,11 +303,11 @@ impl Controller {
     /// Call after each step that only adds workloads, or only removes them: then their number shows any change.
     fn follow_workloads(&mut self, fleet: &Fleet) {
         if fleet.workloads().len() != self.watched_count {
-            self.aim_watch(fleet);
+            self.update_watch(fleet);
         }
     }
 
-    fn aim_watch(&mut self, fleet: &Fleet) {
+    fn update_watch(&mut self, fleet: &Fleet) {
         self.watched_count = fleet.workloads().len();
         self.watch.want(fleet.workloads().map(|(id, needs_usage)| (id.clone(), needs_usage)).collect());
         self.watch.want_replica_sets(fleet.guarded_workloads().cloned().collect());

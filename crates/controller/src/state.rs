@@ -45,7 +45,7 @@ impl Shared {
 
     /// For the loop. Must not be held across an await.
     pub fn lock(&self) -> MutexGuard<'_, State> {
-        // A handler that panics has only read.
+        // Poisoning is harmless: handlers only read, so one that panics leaves the state consistent.
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

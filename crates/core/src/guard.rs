@@ -84,7 +84,7 @@ pub enum Verdict {
 pub fn judge(pod: &Pod, remover: Remover, wall_clock: Time) -> Verdict {
     let Some(mark) = &pod.notes.guard else { return Verdict::Allow };
     let is_overdue = pod.notes.retirement.as_ref().is_some_and(|retirement| retirement.until <= wall_clock);
-    // It is acting on an old view, and would wait five minutes for news of a pod that is no longer its own.
+    // The ReplicaSet is acting on an old view, and would wait five minutes for news of a pod that is no longer its own.
     if remover == Remover::ReplicaSet && pod.detached {
         return Verdict::Refuse { note: None };
     }

@@ -186,8 +186,8 @@ fn claim(consumer: &mut Consumer, world: &World<'_>, alarm: &mut Alarm) -> Claim
     let evidence = Evidence { tally, health: &memory.health, activity: &memory.activity, is_excused };
     memory.progress.observe(&mut pass, &evidence);
 
-    let certain = if brakes_known { demand.known_pods.saturating_add(rule.spare) } else { 0 };
-    let settled = pass.decision.known && inherited == 0;
+    let known_need = if brakes_known { demand.known_pods.saturating_add(rule.spare) } else { 0 };
+    let is_all_known = pass.decision.known && inherited == 0;
     let may_make_room = pass.decision.known && bounds.paused.is_none() && tracked.is_guard_working();
     let room = if may_make_room { tracked.room() } else { Room::default() };
     let real = if ready_ahead > paced && bounds.paused.is_none() { paced.max(bounds.min).min(wanted) } else { wanted };
@@ -197,7 +197,7 @@ fn claim(consumer: &mut Consumer, world: &World<'_>, alarm: &mut Alarm) -> Claim
         visibility,
         promised: tracked.promised(pass.alarm).max(tracked.kept_pods()),
         floor: bounds.min.min(wanted),
-        firm: if settled { real } else { certain.max(bounds.min).min(real) },
+        firm: if is_all_known { real } else { known_need.max(bounds.min).min(real) },
         real,
         wanted,
         keep: if pass.decision.known { inherited } else { current }.min(wanted),
@@ -218,7 +218,7 @@ fn claim(consumer: &mut Consumer, world: &World<'_>, alarm: &mut Alarm) -> Claim
     claim
 }
 
-/// Says what, past the budgets, stands between the count and the cluster.
+/// Sets the desired count from the budgets' grant, and adds the reasons why the workload may not reach it.
 pub(crate) fn conclude(consumer: &mut Consumer, tracked: &Tracked) {
     let standstill = progress::trouble(consumer);
     let decision = &mut consumer.decision;

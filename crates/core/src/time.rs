@@ -128,14 +128,15 @@ impl Alarm {
         Moment { now: self.now, wall: self.on_wall_clock(self.now) }
     }
 
-    /// Has the alarm ring at `time`, unless that has passed.
+    /// Asks for the next pass no later than `time`, unless that has passed.
     pub fn wake_at(&mut self, time: Time) {
         if self.now < time {
             self.next = self.next.min(time);
         }
     }
 
-    /// Whether `deadline` is still to come. If so, the alarm rings no later than that.
+    /// Whether `deadline` is still to come. If so, it also asks for a pass by then, so the order of conditions that
+    /// call this decides which timers are set.
     pub fn waits_for(&mut self, deadline: Time) -> bool {
         self.wake_at(deadline);
         self.now < deadline

@@ -74,7 +74,7 @@ impl Runner<'_> {
         if self.policy == Policy::Tidegate {
             return replay(self.scenario, Tidegate::new(self.scenario, rules), &progress);
         }
-        let kind = Kind { keda: self.policy == Policy::Keda, unleashed: self.tuned };
+        let kind = Kind { keda: self.policy == Policy::Keda, tuned: self.tuned };
         replay(self.scenario, Peer::new(self.scenario, rules, kind), &progress)
     }
 

@@ -90,7 +90,7 @@ impl Search<'_> {
     fn try_one(self, points: &[Point]) -> Trial {
         let replay = self.runner.with_rules(&self.rules_at(points));
         let scores = replay.consumers.iter().zip(self.goals).map(|((_, figures), goal)| {
-            // `max` also turns the NaN of one endless wait less another into zero.
+            // `max` also turns the NaN of an infinite wait minus an infinite goal into zero.
             ((figures.waits.percentile(95) - goal).max(0.0), figures.pod_hours)
         });
         Trial { points: points.to_vec(), scores: scores.collect() }

@@ -67,7 +67,7 @@ pub(crate) struct Deployment {
     pub peak_pods: usize,
     pub last_exit: Micros,
     startup: Micros,
-    /// Pods that would take a task, in the turn that the broker serves them.
+    /// Pods that would take a task, in the broker's round-robin order.
     open: VecDeque<usize>,
     /// Queues that had a backlog when last seen, in the turn that the workers serve them.
     backlogged: VecDeque<usize>,
@@ -84,7 +84,7 @@ pub(crate) struct Pod {
     pub started_tasks: u64,
     pub created_at: Micros,
     pub deployment: usize,
-    /// Its place in the broker's turn.
+    /// Its position in the broker's round-robin order: the serial at which it last joined `Deployment::open`.
     opened: u64,
 }
 
@@ -133,7 +133,8 @@ impl Changes {
     }
 
     pub fn insert(&mut self, index: usize) {
-        if !std::mem::replace(&mut self.listed[index], true) {
+        if !self.listed[index] {
+            self.listed[index] = true;
             self.indexes.push(index);
         }
     }

@@ -21,7 +21,7 @@ pub struct Adoption {
     logged: HashSet<WorkloadId>,
 }
 
-/// Whose a pod's notes are. Among the pods of one workload, the later here decides.
+/// Who wrote a pod's notes. Where the pods of one workload differ, the greatest variant decides.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Owner {
     Unknown,

@@ -13,7 +13,7 @@ use tidegate_core::{Name, Time};
 use crate::ports::Writer;
 
 /// A record that is older when it is first seen was announced by an earlier leader.
-const NEWS_FOR: Duration = Duration::from_secs(60);
+const ANNOUNCED_WITHIN: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Departures {
@@ -34,7 +34,7 @@ impl Departures {
         for departure in &now {
             let is_news = match before.iter().find(|known| known.uid == departure.uid) {
                 Some(known) => known.retirement.cause != departure.retirement.cause,
-                None => wall_clock < departure.retirement.since + NEWS_FOR,
+                None => wall_clock < departure.retirement.since + ANNOUNCED_WITHIN,
             };
             if is_news {
                 departure.announce_start(workload, writer);

@@ -37,7 +37,7 @@ impl Journal {
     pub fn start(history: Option<Box<dyn HistoryStore>>, run: Run, shared: Arc<Shared>) -> Self {
         let store = history.map(|history| {
             let (sender, jobs) = mpsc::channel(BACKLOG);
-            (sender, tokio::spawn(keep(history, jobs, shared)))
+            (sender, tokio::spawn(run_jobs(history, jobs, shared)))
         });
         Self { store, may_append: run == Run::Live }
     }
@@ -123,7 +123,7 @@ fn describe(before: Option<&Rule>, after: Option<&Rule>) -> String {
     text
 }
 
-async fn keep(history: Box<dyn HistoryStore>, mut jobs: mpsc::Receiver<Job>, shared: Arc<Shared>) {
+async fn run_jobs(history: Box<dyn HistoryStore>, mut jobs: mpsc::Receiver<Job>, shared: Arc<Shared>) {
     let mut batch = Vec::new();
     while jobs.recv_many(&mut batch, BACKLOG).await > 0 {
         let mut changes = Vec::new();

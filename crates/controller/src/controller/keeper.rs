@@ -1,6 +1,6 @@
 //! Keeps what the consumers learn in an [`Archive`], and brings it back at the start of each term.
 //!
-//! Consumers are dealt over a fixed number of parts, so that one change rewrites little. A part is never written before
+//! Consumers are hashed to a fixed number of parts, so that one change rewrites little. A part is never written before
 //! it has been read, and what cannot be understood is copied aside first.
 
 use std::sync::Arc;
@@ -37,7 +37,7 @@ impl Keeper {
     /// Without a `term` it only reads, as for a dry run.
     pub fn start(archive: Arc<dyn Archive>, shared: Arc<Shared>, term: Option<Term>) -> Self {
         let stop = CancellationToken::new();
-        let task = tokio::spawn(Keeping { archive, shared, term, thread: Mutex::default() }.run(stop.clone()));
+        let task = tokio::spawn(KeeperTask { archive, shared, term, blocking_job: Mutex::default() }.run(stop.clone()));
         Self { task: AbortOnDropHandle::new(task), stop }
     }
 
@@ -48,11 +48,12 @@ impl Keeper {
     }
 }
 
-struct Keeping {
+struct KeeperTask {
     archive: Arc<dyn Archive>,
     shared: Arc<Shared>,
     term: Option<Term>,
-    thread: Mutex<()>,
+    /// Held while a job runs on a blocking thread.
+    blocking_job: Mutex<()>,
 }
 
 #[derive(Clone, Copy)]
@@ -60,8 +61,9 @@ struct Part {
     number: usize,
     is_read: bool,
     unsaved: Option<Urgency>,
-    /// The earliest time for its next request, and for that of a change which can wait.
+    /// The earliest time for its next request.
     not_before: Instant,
+    /// The earliest time to save a change that is not urgent.
     routine_at: Instant,
 }
 
@@ -77,7 +79,7 @@ impl Part {
     }
 }
 
-impl Keeping {
+impl KeeperTask {
     async fn run(self, stop: CancellationToken) {
         let now = Instant::now();
         let unread = |number| Part { number, is_read: false, unsaved: None, not_before: now, routine_at: now };
@@ -177,7 +179,7 @@ impl Keeping {
 
     /// One job at a time, since each further thread would keep half a megabyte in an allocator arena of its own.
     async fn off_the_loop<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> Result<T, JoinError> {
-        let _turn = self.thread.lock().await;
+        let _turn = self.blocking_job.lock().await;
         spawn_blocking(job).await
     }
 
@@ -195,7 +197,10 @@ impl Keeping {
 
     fn note_outcome(&self, part: &mut Part, verb: &str, outcome: Result<(), Failure>) {
         let failures = &mut self.shared.lock().archive.failures;
-        let Err(error) = outcome else { return drop(failures.remove(&part.number)) };
+        let Err(error) = outcome else {
+            failures.remove(&part.number);
+            return;
+        };
         part.not_before = Instant::now() + RETRY_AFTER;
         let name = self.archive.name(part.number);
         let failure = format!("cannot {verb} the learned state in {name}, which a restart would then lose: {error}");

@@ -25,7 +25,7 @@ pub struct RulesInForce {
     stored_since: Instant,
     holds: HashMap<ConsumerId, Hold>,
     /// Consumers that have only just appeared, and since when. More of their rows may be to come.
-    newcomers: HashMap<ConsumerId, Instant>,
+    just_added: HashMap<ConsumerId, Instant>,
     /// `holds` has changed since `in_force` was put together.
     is_outdated: bool,
 }
@@ -45,7 +45,7 @@ impl RulesInForce {
             stored: Arc::default(),
             stored_since: Instant::now(),
             holds: HashMap::new(),
-            newcomers: HashMap::new(),
+            just_added: HashMap::new(),
             is_outdated: false,
         }
     }
@@ -65,12 +65,12 @@ impl RulesInForce {
         if may_be_partial {
             self.hold_losses(earlier_holds);
         }
-        self.put_together()
+        self.rebuild()
     }
 
     /// A new rule has no earlier `max` to compare with, so the size of its workload stands in for one.
     pub fn see_size(&mut self, id: &ConsumerId, rule: &Rule, replicas: u32) {
-        let Some(since) = self.newcomers.remove(id) else { return };
+        let Some(since) = self.just_added.remove(id) else { return };
         if replicas <= rule.max {
             return;
         }
@@ -86,14 +86,14 @@ impl RulesInForce {
         let is_in_doubt = |since: Instant| !is_at_rest && since.elapsed() < LONGEST_HOLD;
         let held = self.holds.len();
         self.holds.retain(|_, hold| is_in_doubt(hold.since));
-        self.newcomers.retain(|_, since| is_in_doubt(*since));
-        if self.newcomers.is_empty() {
-            self.newcomers.shrink_to_fit();
+        self.just_added.retain(|_, since| is_in_doubt(*since));
+        if self.just_added.is_empty() {
+            self.just_added.shrink_to_fit();
         }
         if self.holds.len() == held && !self.is_outdated {
             return false;
         }
-        self.put_together()
+        self.rebuild()
     }
 
     fn hold_losses(&mut self, earlier_holds: HashMap<ConsumerId, Hold>) {
@@ -113,14 +113,14 @@ impl RulesInForce {
             };
             self.holds.insert(id, Hold { kept: kept.clone(), stored: next.cloned(), since });
         }
-        self.newcomers.extend(stored.into_keys().map(|id| (id, now)));
+        self.just_added.extend(stored.into_keys().map(|id| (id, now)));
         if earlier_holds.is_empty() && !self.holds.is_empty() {
             tracing::info!(consumers = self.holds.len(), "rules have lost something; waiting to see whether it lasts");
         }
     }
 
     /// Returns whether the rules in force have changed.
-    fn put_together(&mut self) -> bool {
+    fn rebuild(&mut self) -> bool {
         self.is_outdated = false;
         let rules = if self.holds.is_empty() { self.stored.clone() } else { Arc::new(self.with_holds()) };
         let is_same = self.in_force.as_ref().is_some_and(|before| self.are_same(before, &rules));

@@ -78,7 +78,7 @@ impl Timeline {
         &self.points[self.points.partition_point(|point| point.second <= second).saturating_sub(1)..]
     }
 
-    /// The most work in each five seconds of the last five minutes. Slots are aligned, so that they do not shimmer.
+    /// The most work in each five seconds of the last five minutes. Slots are aligned, so they never shift.
     pub fn trend(&self, now: u32) -> Vec<Option<f32>> {
         const WIDTH: u32 = 5;
         const SLOTS: u32 = 60;

@@ -10,7 +10,7 @@ use crate::workload::{Removal, Workload};
 pub struct Choice {
     /// The count to go to now. It is the desired one, unless that has to wait or be reached in parts.
     pub target: Option<u32>,
-    /// The guard answers for the pods that this lowering takes.
+    /// The guard protects the pods that this lowering takes, so none has to be proved first.
     pub needs_no_proofs: bool,
     /// What keeps further pods from being chosen.
     pub wait: Option<Wait>,
@@ -71,7 +71,7 @@ pub fn choose(tracked: &mut Tracked, desired: Option<u32>, goal: &Goal<'_>, plan
     choice
 }
 
-/// Returns the places of the pods, sorted.
+/// Returns the sorted indexes in `tracked.pods` of the pods to drain.
 fn for_scale_in(
     tracked: &Tracked,
     workload: &Workload,
@@ -86,10 +86,10 @@ fn for_scale_in(
         return Vec::new();
     }
     let alarm = &mut plan.alarm;
-    let way = safety::may_choose(tracked, workload, plan.api_restart, alarm)
+    let lowering = safety::may_choose(tracked, workload, plan.api_restart, alarm)
         .and_then(|()| removal::for_lowering(tracked, workload, alarm));
-    let way = match way {
-        Ok(way) => way,
+    let lowering = match lowering {
+        Ok(lowering) => lowering,
         Err(wait) => {
             choice.target = Some(workload.replicas);
             choice.wait = Some(wait);
@@ -99,7 +99,7 @@ fn for_scale_in(
     let target = tracked.batch.limit(workload.replicas, desired);
     let mut candidates = fitness::candidates(tracked, goal, alarm);
     choice.target = Some(target);
-    choice.wait = way.propose(&mut candidates, workload, target).err();
+    choice.wait = lowering.propose(&mut candidates, workload, target).err();
     let mut picked: Vec<_> = candidates.iter().filter(|it| it.fitness != Fitness::Spared).map(|it| it.at).collect();
     picked.sort_unstable();
     picked

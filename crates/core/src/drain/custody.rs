@@ -14,6 +14,7 @@ pub enum Custody {
 }
 
 impl Custody {
+    /// True while undecided, too.
     pub fn is_ours(self) -> bool {
         self != Self::NotOurs
     }

@@ -84,7 +84,8 @@ fn after_restart(pod: &TrackedPod, old: &Arc<FenceRecord>, goal: &Goal<'_>) -> O
         return (pod.runs() || goal.workers.is_some()).then(|| old.clone());
     };
     let workers_of = |queues: &[Subscription]| queues.iter().map(|queue| &queue.node).collect::<BTreeSet<_>>().len();
-    // Some workers get a random name at each start. If as many take work as before, the missing names were such.
+    // Some workers get a random name at each start. If as many consume as before, a missing name is a renamed worker,
+    // not a fenced one.
     let some_take_nothing = workers_of(&report.intake) < workers_of(&old.subscriptions);
     let takes_nothing =
         |had: &&Subscription| some_take_nothing && report.intake.iter().all(|taken| taken.node != had.node);

@@ -26,10 +26,10 @@ pub enum Fitness {
     IdleWithoutIntake,
     /// Its fence cannot be lifted, so choosing another in its place would waste both.
     Spent,
-    /// It has crashed, and has not answered since. It will soon do one or the other, and no healthy pod goes meanwhile.
+    /// It has crashed, and has not answered since. It will soon answer or crash again; no healthy pod goes meanwhile.
     Restarting,
     AboutToFinish,
-    /// Some workers are never quite the same after a fence, so these go before untouched ones.
+    /// Some workers can lose a restored queue after a fence, so these go before untouched ones.
     IdleAndOnceFenced,
     Idle,
     Starting,
@@ -111,7 +111,7 @@ pub fn keep_best(candidates: &mut Vec<Candidate<'_>>, count: usize) {
     keep_first(candidates, count, |candidate| candidate.rank());
 }
 
-/// The same, where the order in which Kubernetes would take them does not matter.
+/// Like [`keep_best`], but ignores stage and deletion cost, for where Kubernetes does not pick the pods.
 pub fn keep_fittest(candidates: &mut Vec<Candidate<'_>>, count: usize) {
     keep_first(candidates, count, |candidate| Rank { stage: Stage::Ready, has_usual_cost: true, ..candidate.rank() });
 }

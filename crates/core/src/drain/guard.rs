@@ -1,4 +1,4 @@
-//! The guard's part of the drain. The webhook refuses to let Kubernetes remove a pod, and here the pod is seen out.
+//! The guard's part of the drain. The webhook refuses to let Kubernetes remove a pod, and here the pod is drained.
 //!
 //! Each pass finds the pods that Kubernetes wants gone ([`requests`]), and which of them may stop taking tasks
 //! ([`gate`]). Those are fenced and proved like any other. Their own [`steps`] are to be detached and to be removed.
@@ -37,7 +37,7 @@ pub struct State {
     room: Room,
     sets_unseen_since: Option<Time>,
     timed_out: Option<(Name, Time)>,
-    doubted: Option<stateful_set::Doubted>,
+    last_dropped: Option<stateful_set::DroppedRequest>,
 }
 
 /// What the policy needs in order to keep `replicas` and the leaving pods within limits.
@@ -49,7 +49,7 @@ pub struct Room {
     pub successors: u32,
 }
 
-/// One pod's way out.
+/// The state of a pod that Kubernetes wants gone and the webhook keeps.
 #[derive(Clone, Debug)]
 pub struct Exit {
     pub record: Arc<Retirement>,
@@ -84,7 +84,8 @@ pub fn plan(tracked: &mut Tracked, desired: Option<u32>, goal: &Goal<'_>, plan: 
     }
     let mut state = tracked.guard.take().unwrap_or_default();
     state.mark = goal.guard.cloned();
-    if state.has_lost_its_sets(tracked.visible(), &mut plan.alarm) {
+    state.observe_sets(tracked.visible(), plan.alarm.now);
+    if state.has_lost_its_sets(&mut plan.alarm) {
         state.mark = None;
     }
     state.works = state.mark.is_some() && plan.webhook.worked(&tracked.id.namespace);
@@ -97,20 +98,19 @@ pub fn plan(tracked: &mut Tracked, desired: Option<u32>, goal: &Goal<'_>, plan: 
         let are_sets_behind = sets(workload).iter().any(|set| counts_a_lost_pod(tracked, set));
         for ((pod, record), is_admitted) in tracked.pods.iter_mut().zip(records).zip(admitted) {
             let may_be_counted = pod.pod.detached && are_sets_behind;
-            let exit = record.map(|record| Exit {
-                record,
-                is_admitted,
-                detach_due: None,
-                successor_takes_its_name,
-                may_be_counted,
+            pod.exit = record.map(|record| {
+                let mut exit = Exit { record, is_admitted, detach_due: None, successor_takes_its_name, may_be_counted };
+                exit.detach_due = detach_due(pod, &exit, may_detach, alarm);
+                Box::new(exit)
             });
-            pod.exit = exit.map(|exit| Exit { detach_due: detach_due(pod, &exit, may_detach, alarm), ..exit }.into());
             tracked.has_touched_pods |= pod.exit.is_some();
         }
     }
     let alarm = &mut plan.alarm;
     let room = room(tracked, alarm);
-    if std::mem::replace(&mut state.room, room) != room {
+    if state.room != room {
+        state.room = room;
+        // The policy has already run in this pass, and needs another to see the new room.
         alarm.wake_at(alarm.now + AT_ONCE);
     }
     tracked.guard = Some(state);
@@ -120,6 +120,7 @@ fn may_have_exits(tracked: &Tracked, workload: &Workload) -> bool {
     tracked.has_touched_pods || sets(workload).iter().any(|set| set.counted > set.wanted)
 }
 
+/// Its status still counts a pod that has left it, such as a detached one.
 fn counts_a_lost_pod(tracked: &Tracked, set: &ReplicaSet) -> bool {
     set.counted > set.wanted.max(removal::count(requests::members(tracked, set).count()))
 }
@@ -198,11 +199,14 @@ fn may_detach(workload: &Workload) -> bool {
 }
 
 impl State {
-    fn has_lost_its_sets(&mut self, workload: Option<&Workload>, alarm: &mut Alarm) -> bool {
+    fn observe_sets(&mut self, workload: Option<&Workload>, now: Time) {
         // An outage that hides the Deployment too does not count.
         let sets = workload.and_then(|workload| workload.replica_sets.as_deref());
         let are_unseen = matches!(sets, Some(ReplicaSets::Unseen(_)));
-        self.sets_unseen_since = are_unseen.then(|| self.sets_unseen_since.unwrap_or(alarm.now));
+        self.sets_unseen_since = are_unseen.then(|| self.sets_unseen_since.unwrap_or(now));
+    }
+
+    fn has_lost_its_sets(&self, alarm: &mut Alarm) -> bool {
         self.sets_unseen_since.is_some_and(|since| !alarm.waits_for(since + GIVES_UP_WITHOUT_SETS_AFTER))
     }
 }

@@ -75,8 +75,8 @@ fn change(
         None => (notes != pod.pod.notes).then(|| Change::Annotate { pod: name(), uid: uid(), notes: notes.clone() }),
     };
     // A quota or a policy may refuse to let the pod be detached. It must still get its deadline, and go.
-    let takes_turns = pod.writing.has_failed() && (in_place.is_some() || safety::is_harmless(pod, &mut plan.alarm));
-    if steps::should_detach(pod, is_making_room, &mut plan.alarm) && !takes_turns {
+    let skips_detaching = pod.writing.has_failed() && (in_place.is_some() || safety::is_harmless(pod, &mut plan.alarm));
+    if steps::should_detach(pod, is_making_room, &mut plan.alarm) && !skips_detaching {
         return Some(Change::Detach { pod: name(), uid: uid(), notes });
     }
     in_place
@@ -89,7 +89,10 @@ fn wanted(pod: &TrackedPod, mark: Option<&Arc<GuardMark>>, goal: &Goal<'_>, plan
         Phase::Foreign => return None,
         Phase::Terminating => {
             let takes_work = pod.contact.answer().is_some_and(|heard| !heard.report.intake.is_empty());
-            (takes_work && pod.departure.is_some()).then(|| present.clone())?
+            if !takes_work || pod.departure.is_none() {
+                return None;
+            }
+            present.clone()
         }
         _ => {
             let leaving = is_to_be_marked(pod, alarm);
@@ -127,7 +130,10 @@ fn is_to_be_marked(pod: &TrackedPod, alarm: &mut Alarm) -> bool {
 
 /// `protect.after`: whether a task has run so long that node autoscalers should leave the pod alone.
 fn is_protected(pod: &TrackedPod, goal: &Goal<'_>, alarm: &mut Alarm) -> bool {
-    let (Some(after), true) = (goal.protect_after, pod.runs()) else { return false };
+    let Some(after) = goal.protect_after else { return false };
+    if !pod.runs() {
+        return false;
+    }
     let Some(heard) = pod.contact.answer() else { return pod.pod.notes.protected };
     // A drain URL gives no ages, so there the time that the pod has been busy stands in.
     let busy_since = (heard.report.running > 0).then_some(heard.unchanged_since);

@@ -115,7 +115,9 @@ fn least_busy(tracked: &Tracked, by_peer: &HashMap<IpAddr, u64>, keep: u32) -> V
 
 impl Tracked {
     fn prefer(&mut self, places: &[usize]) {
-        self.pods.iter_mut().enumerate().for_each(|(at, pod)| pod.is_preferred = places.binary_search(&at).is_ok());
+        for (at, pod) in self.pods.iter_mut().enumerate() {
+            pod.is_preferred = places.binary_search(&at).is_ok();
+        }
         self.has_preferred = !places.is_empty();
     }
 }

@@ -200,6 +200,7 @@ impl TrackedPod {
         self.pod.notes.leaving || self.record().is_some_and(|record| !record.lifted || !self.contact.is_restored)
     }
 
+    /// A [`marking`](Self::marking) write may have landed, and the watch does not show it yet.
     pub(super) fn is_mark_in_doubt(&self, alarm: &mut Alarm) -> bool {
         self.marking.as_ref().is_some_and(|write| write.may_have_landed(&self.pod.version, alarm))
     }

@@ -8,9 +8,9 @@ use crate::time::Alarm;
 
 /// A controller that runs sees a new generation in milliseconds.
 const STALLED_AFTER: Duration = Duration::from_secs(2);
-/// One that has work to do, and nothing in its way, does not rest for this long.
+/// A controller that has pods to create or delete, and is not refused, never takes this long over the next.
 const STILL_AFTER: Duration = Duration::from_secs(10);
-/// Nor, as a rule, for this long.
+/// It usually acts within this time.
 const PAUSED_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
@@ -49,7 +49,8 @@ impl Progress {
         }
     }
 
-    /// The counts agree again once that pod is replaced, and a lowering would take the new one while it starts.
+    /// The controller has lost a pod that our watch still shows. The counts agree again once that pod is replaced, but
+    /// a lowering would then take the new one while it starts.
     pub fn has_unseen_loss(&self, alarm: &mut Alarm) -> bool {
         self.unseen_loss.is_some_and(|at| alarm.waits_for(at + STILL_AFTER))
     }

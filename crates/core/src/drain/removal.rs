@@ -40,7 +40,7 @@ pub trait Controller {
     /// Some pods are bound to be deleted, and it is not certain which.
     fn is_removing(&self, tracked: &Tracked, workload: &Workload) -> bool;
 
-    /// The workload's status and our watch of its pods tell the same story.
+    /// The pod counts in the workload's status agree with our watch of its pods.
     fn counts_agree(&self, tracked: &Tracked, workload: &Workload) -> bool;
 }
 

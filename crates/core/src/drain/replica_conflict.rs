@@ -23,7 +23,10 @@ impl ReplicaConflict {
     }
 
     pub fn observe(&mut self, replicas: u32, version: &Name, writer: Option<&Name>, now: Time) {
-        if self.written.take_if(|(written, before)| before != version && *written != replicas).is_some() {
+        let Some((written, written_against)) = &self.written else { return };
+        let is_undone = written_against != version && *written != replicas;
+        if is_undone {
+            self.written = None;
             self.resets = [Some(now), self.resets[0]];
             self.writer = writer.cloned();
         }

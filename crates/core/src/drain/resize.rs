@@ -17,8 +17,11 @@ const GATHER_FOR: Duration = Duration::from_secs(1);
 const FRESH_PROOFS_AWAITED_FOR: Duration = Duration::from_secs(5);
 
 enum Step {
+    /// Sets `replicas`.
     Scale(u32),
+    /// Records the count that `replicas` is about to be lowered to.
     Record(u32),
+    /// Removes that record, which stops a lowering that is still on its way.
     Withdraw,
 }
 
@@ -35,11 +38,16 @@ impl Batch {
         self.most.map_or(desired, |most| desired.max(replicas.saturating_sub(most)))
     }
 
-    /// `stale` is the size of the lowering, if only its proofs hold it up.
+    /// Halves a batch whose proofs stay stale. `stale` is the size of the lowering, if only its proofs hold it up.
     fn adapt(&mut self, stale: Option<u32>, alarm: &mut Alarm) {
-        self.stale_since = stale.map(|_| self.stale_since.unwrap_or(alarm.now));
-        if self.stale_since.take_if(|since| !alarm.waits_for(*since + FRESH_PROOFS_AWAITED_FOR)).is_some() {
-            self.most = stale.map(|pods| (pods / 2).max(1));
+        let Some(pods) = stale else {
+            self.stale_since = None;
+            return;
+        };
+        let since = *self.stale_since.get_or_insert(alarm.now);
+        if !alarm.waits_for(since + FRESH_PROOFS_AWAITED_FOR) {
+            self.stale_since = None;
+            self.most = Some((pods / 2).max(1));
         }
     }
 }
@@ -117,8 +125,8 @@ fn next_step(
 }
 
 fn drain_towards(tracked: &Tracked, workload: &Workload, target: u32, alarm: &mut Alarm) -> Result<Step, Wait> {
-    let way = removal::for_lowering(tracked, workload, alarm)?;
-    let lowest = way.lowest_safe_count(tracked, workload, target, alarm).max(target);
+    let lowering = removal::for_lowering(tracked, workload, alarm)?;
+    let lowest = lowering.lowest_safe_count(tracked, workload, target, alarm).max(target);
     match workload.scale_in {
         Some(_) if tracked.is_record_outdated => Ok(Step::Withdraw),
         // More pods may have been proved since. They go in the next round, so that this one ends.

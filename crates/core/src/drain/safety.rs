@@ -61,7 +61,7 @@ use crate::workload::{Removal, Workload};
 /// A container that restarts takes work again, and the kubelet reports it late. So the last proof must be younger than
 /// a worker's start-up.
 const PROOF_FRESH_FOR: Duration = Duration::from_millis(750);
-/// A scheduler binds a pod, or says why it cannot, within moments. After this there is none.
+/// A scheduler binds a pod, or says why it cannot, within moments. After this, no scheduler is taken to be running.
 const SCHEDULED_WITHIN: Duration = Duration::from_secs(5);
 /// Kubernetes's controllers back off for up to a minute before they watch again, and once more before they list.
 pub const CACHES_RECOVER_WITHIN: Duration = Duration::from_secs(120);
@@ -102,7 +102,7 @@ pub fn cannot_work(pod: &TrackedPod, alarm: &mut Alarm) -> bool {
     }
 }
 
-/// Kubernetes will take it before any unmarked pod of its stage, and may.
+/// Kubernetes will delete it before any unmarked pod of its stage, and that would interrupt no task.
 pub fn is_safe_to_take(pod: &TrackedPod, alarm: &mut Alarm) -> bool {
     matches!(pod.phase, Phase::Marked | Phase::Condemned)
         && pod.pod.notes.leaving
@@ -130,6 +130,7 @@ pub fn may_lower(tracked: &Tracked, workload: &Workload, alarm: &mut Alarm) -> R
     Ok(())
 }
 
+/// Its proof is recent, or it needs none.
 fn is_fresh(pod: &TrackedPod, now: Time) -> bool {
     let rests_on_a_proof = pod.runs() && pod.departure.is_some_and(|departure| !departure.is_forced);
     !rests_on_a_proof || pod.contact.answer_within(PROOF_FRESH_FOR, now).is_some()

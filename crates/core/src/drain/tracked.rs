@@ -73,6 +73,7 @@ pub struct Tracked {
     pub(super) guard: Option<Box<guard::State>>,
     /// Some pod has the guard's mark, or is leaving for it.
     pub(super) has_guard_notes: bool,
+    /// The last running pod that was deleted during a scale-in without being marked, and when.
     wrong_pod: Option<(Name, Time)>,
 }
 
@@ -125,6 +126,7 @@ impl Tracked {
                 return;
             }
         };
+        // An earlier leader may have sent a lowering.
         if self.last_seen.is_none() && (workload.scale_in.is_some() || pods.iter().any(|pod| pod.notes.leaving)) {
             self.progress.begin_lowering();
         }
@@ -142,7 +144,10 @@ impl Tracked {
         if self.progress.may_have_lowered() && safety::has_caught_up(self, &workload) {
             self.progress.end_lowerings();
         }
-        self.regained_at = self.invisible.take().map(|_| now).or(self.regained_at);
+        if self.invisible.is_some() {
+            self.invisible = None;
+            self.regained_at = Some(now);
+        }
         self.last_seen = Some(workload);
     }
 
@@ -164,6 +169,7 @@ impl Tracked {
         let (worker, was_visible) = (self.worker_container.as_ref(), self.visible().is_some());
         for (at, pod) in pods.into_iter().enumerate() {
             if at >= in_place {
+                // Both lists are sorted by name, so the old pods that are skipped here have gone.
                 while before.next_if(|old| old.pod.uid != pod.uid && old.pod.name <= pod.name).is_some() {}
                 let Some(known) = before.next_if(|old| old.pod.uid == pod.uid) else {
                     self.has_preferred |= pod.notes.preferred;
@@ -226,7 +232,9 @@ impl Tracked {
             Change::Annotate { pod, uid, .. } | Change::Detach { pod, uid, .. } | Change::Remove { pod, uid, .. } => {
                 if let Some(pod) = self.pod_mut(pod, uid) {
                     pod.writing.finish(&write.version, &outcome, now);
-                    pod.marking.iter_mut().for_each(|marking| marking.finish(&outcome, now));
+                    if let Some(marking) = &mut pod.marking {
+                        marking.finish(&outcome, now);
+                    }
                 }
                 return;
             }
@@ -234,7 +242,9 @@ impl Tracked {
                 if to < from && outcome == Outcome::Conflict {
                     self.progress.cancel_lowering();
                 }
-                self.raising.iter_mut().for_each(|raising| raising.finish(&outcome, now));
+                if let Some(raising) = &mut self.raising {
+                    raising.finish(&outcome, now);
+                }
                 self.conflict.wrote((outcome == Outcome::Done).then_some(*to), &write.version);
             }
             Change::RecordScaleIn(_) => {}

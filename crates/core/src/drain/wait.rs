@@ -23,13 +23,13 @@ pub enum Wait {
     FreshProofs,
     /// The lowering is safe only under the guard, and the webhook has not been checked within the last moment.
     GuardCheck,
-    /// The same, and some pod has yet to get the guard's mark.
+    /// The lowering is safe only under the guard, and some pod has yet to get the guard's mark.
     GuardMarks,
     /// Pods that cannot be asked are being put in order.
     Ordering,
     /// The workload's controller has not seen its latest generation.
     Controller,
-    /// It has, after a stall.
+    /// The controller has caught up after a stall, but its cache of pods may still lag.
     ControllerCaches {
         until: Time,
     },

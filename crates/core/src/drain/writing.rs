@@ -1,4 +1,4 @@
-//! Keeps the writes to one object in single file, and remembers those that the watch has yet to show.
+//! Allows one write at a time to an object, and remembers those that the watch has yet to show.
 
 use std::time::Duration;
 

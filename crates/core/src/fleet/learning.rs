@@ -11,8 +11,8 @@ use crate::time::{Alarm, Moment};
 /// A rule may be invalid, or deleted by mistake, over a long weekend.
 const SHELVED_FOR: Duration = Duration::from_hours(7 * 24);
 
-/// What was learned by consumers that have no rule now. At a start that can be all of them, and a tree gives the
-/// memory back as their rules come.
+/// What was learned by consumers that have no rule now. At start-up that can be all of them, so this is a
+/// `BTreeMap`, which frees its memory as entries are removed.
 #[derive(Debug, Default)]
 pub struct Shelf(BTreeMap<ConsumerId, Learned>);
 

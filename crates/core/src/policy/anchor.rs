@@ -39,7 +39,9 @@ struct HeldCount {
 
 impl HeldCount {
     fn pods(&mut self, pass: &mut Pass<'_>, present: u32) -> u32 {
-        if self.replicas.replace(pass.current).is_some_and(|before| before != pass.current) {
+        let is_resized = self.replicas.is_some_and(|before| before != pass.current);
+        self.replicas = Some(pass.current);
+        if is_resized {
             self.held_until = pass.alarm.now + SETTLES_WITHIN;
         }
         if !pass.alarm.waits_for(self.held_until) {

@@ -29,8 +29,9 @@ pub struct Claim {
     pub occupied: u32,
     /// How far `occupied` can be trusted.
     pub visibility: Visibility,
-    /// Out of our hands, and so counted before anything is granted.
+    /// Pods of a paused or observed consumer. A budget cannot take them, so they count before anything is granted.
     pub fixed: u32,
+    /// The `min` in force, which is granted before any demand.
     pub floor: u32,
     /// Backed by known readings. Only this much may push another consumer out.
     pub firm: u32,
@@ -46,7 +47,7 @@ pub struct Claim {
     /// As far as `max`, and the pods that leave for the guard, let it go now.
     pub reach: u32,
     pub room: Room,
-    /// It has such pods, and one of its budgets is overdrawn.
+    /// It has pods that leave for the guard, and one of its budgets is overdrawn.
     pub is_over_budget: bool,
 }
 
@@ -170,7 +171,7 @@ impl Ledger {
     }
 
     pub fn allocate(&mut self, consumers: &mut [Consumer]) {
-        self.open(consumers);
+        self.collect_claims(consumers);
         self.apply_allowances();
         self.keep_what_depends_on_unknowns();
         grants::grant(&mut self.users, &mut self.accounts, |claim| claim.firm);
@@ -237,10 +238,12 @@ impl Ledger {
     }
 
     /// Copies the claims, and adds up what each account's users hold and want.
-    fn open(&mut self, consumers: &[Consumer]) {
-        self.accounts
-            .iter_mut()
-            .for_each(|account| (account.used, account.wanted, account.visibilities) = (0, 0, [false; 5]));
+    fn collect_claims(&mut self, consumers: &[Consumer]) {
+        for account in &mut self.accounts {
+            account.used = 0;
+            account.wanted = 0;
+            account.visibilities = [false; 5];
+        }
         for user in &mut self.users {
             let claim = counted_claim(&consumers[user.consumer]);
             user.claim = claim;

@@ -117,6 +117,7 @@ impl Consumer {
         old.rule
     }
 
+    /// Its rule was removed a moment ago, and has been added again.
     pub fn come_back(&mut self) {
         self.memory.pace.suspend();
     }

@@ -66,7 +66,7 @@ pub fn ask(
         && pass.current > 0
         && pass.has_history()
     {
-        // With no earlier count to stand in for the zero, the size does.
+        // The zero is not believed yet, and there is no earlier reading to use, so the present size is held.
         let held = if tally.work == 0.0 { pods.max(pass.current) } else { pods };
         pods = pass.because(held, Reason::Unsettled { queue: queue.clone() });
     }

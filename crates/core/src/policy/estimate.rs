@@ -230,7 +230,7 @@ impl Estimator {
         if self.startup.mean().is_none() {
             self.startup = retained.startup;
         }
-        // Nobody watched in between, so that time is no pause.
+        // No leader observed the time since the save, so it must not count as a pause in the traffic.
         if self.traffic.is_empty() && moment.wall.since(saved_at) < TRAFFIC_LASTS {
             self.traffic = retained.traffic.moved(saved_at, moment.now);
         }

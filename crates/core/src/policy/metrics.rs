@@ -39,7 +39,7 @@ pub fn ask(pass: &mut Pass<'_>, gauges: &[Option<usize>], tracked: &Tracked, anc
     let mut highest = Ask::default();
     for (metric, &gauge) in pass.rule.metrics.iter().zip(gauges) {
         match ask_one(pass, metric, gauge, tracked, anchor) {
-            Ok(Wish { pods, activates }) => {
+            Ok(MetricDemand { pods, activates }) => {
                 highest.activates |= activates;
                 let most = match metric.measure {
                     Measure::Query { .. } => &mut highest.for_queries,
@@ -58,7 +58,7 @@ pub fn ask(pass: &mut Pass<'_>, gauges: &[Option<usize>], tracked: &Tracked, anc
 }
 
 /// What one metric asks for.
-struct Wish {
+struct MetricDemand {
     pods: u32,
     activates: bool,
 }
@@ -69,12 +69,12 @@ fn ask_one(
     gauge: Option<usize>,
     tracked: &Tracked,
     anchor: &mut Anchor,
-) -> Result<Wish, Name> {
+) -> Result<MetricDemand, Name> {
     let (query, kind, threshold) = match &metric.measure {
         Measure::Query { query, kind, threshold } => (query, *kind, *threshold),
         Measure::Resource { target, container } => {
             let pods = resources::ask(pass, &metric.name, *target, container.as_ref(), tracked, anchor)?;
-            return Ok(Wish { pods, activates: false });
+            return Ok(MetricDemand { pods, activates: false });
         }
     };
     let gauge = pass.world.gauges.get(gauge.ok_or("it has no source")?);
@@ -89,10 +89,10 @@ fn ask_one(
     };
     let activates = value > pass.rule.activate_above;
     if pass.current == 0 && value > 0.0 && !activates {
-        return Ok(Wish { pods: pass.because(0, Reason::BelowActivation { work: value }), activates });
+        return Ok(MetricDemand { pods: pass.because(0, Reason::BelowActivation { work: value }), activates });
     }
     let reason = Reason::Metric { pods, name: metric.name.clone(), value, unit: "", target: threshold };
-    Ok(Wish { pods: pass.because(pods, reason), activates })
+    Ok(MetricDemand { pods: pass.because(pods, reason), activates })
 }
 
 /// The pods that would bring a level to its threshold. `ratio` is the one over the other.

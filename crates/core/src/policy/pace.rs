@@ -25,7 +25,7 @@ pub struct PaceMemory {
     suspension: Option<Suspension>,
 }
 
-/// The rule was taken out and put back. The moment until its readings are back too is no part of any window.
+/// The rule was removed and added again. Until its readings return, the count is held and no window records it.
 #[derive(Clone, Copy, Debug)]
 struct Suspension {
     ends: Option<Time>,
@@ -42,7 +42,8 @@ impl PaceMemory {
     /// Returns the count, and how many pods may not be given up yet for want of history.
     pub fn apply(&mut self, pass: &mut Pass<'_>, wanted: u32) -> (u32, u32) {
         let (rule, current, now) = (pass.rule, pass.current, pass.alarm.now);
-        if self.is_suspended(pass) {
+        self.end_suspension_if_due(pass);
+        if self.suspension.is_some() {
             return (current, 0);
         }
         self.note_moves(pass);
@@ -83,20 +84,19 @@ impl PaceMemory {
         self.suspension = Some(Suspension { ends: None });
     }
 
-    /// What happened while the workload could not be seen is no history of ours.
+    /// Forgets the windows of a workload that cannot be seen, unless it is only awaited after its rule came back.
     pub fn lose_sight(&mut self, visibility: Visibility) {
         if self.suspension.is_none() || visibility != Visibility::Awaited {
             *self = Self::default();
         }
     }
 
-    fn is_suspended(&mut self, pass: &mut Pass<'_>) -> bool {
-        let Some(suspension) = &mut self.suspension else { return false };
+    fn end_suspension_if_due(&mut self, pass: &mut Pass<'_>) {
+        let Some(suspension) = &mut self.suspension else { return };
         let ends = *suspension.ends.get_or_insert(pass.alarm.now + READINGS_RETURN_WITHIN);
         if pass.decision.known || !pass.alarm.waits_for(ends) {
             self.suspension = None;
         }
-        self.suspension.is_some()
     }
 
     fn note_moves(&mut self, pass: &Pass<'_>) {

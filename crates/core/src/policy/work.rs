@@ -21,7 +21,7 @@ pub struct Tally {
     pub queues_read: u32,
     /// The queue that asks for most, and how much.
     pub heaviest: Option<(Name, f64)>,
-    /// The part of `work` that the source shows as taken, and that no worker has owned to yet.
+    /// The part of `work` that the source shows as taken, and that no worker has reported yet.
     pub unconfirmed: f64,
     /// The pods that partitions can feed, if every queue has partitions.
     pub partitions: Option<Partitions>,

@@ -14,7 +14,7 @@ pub enum DrainReason {
     PodsNotFound,
     /// The workload's controller has yet to show that it has acted on the last change.
     ControllerBehind,
-    /// It has, after a stall in which its cache of pods may have fallen behind.
+    /// The controller has caught up after a stall, in which its cache of pods may have fallen behind.
     ControllerRecovering { until: Time },
     /// Pods that were proved idle are still there. `cause` is what they wait for.
     Stalled { pods: u32, cause: Name },

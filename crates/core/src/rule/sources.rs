@@ -54,8 +54,8 @@ struct Check<'a> {
 }
 
 impl Check<'_> {
-    /// Notes a flaw if the source is kept for other namespaces.
-    fn is_reserved(&mut self, path: &str, source: &Name) -> bool {
+    /// Notes a flaw if the source is kept for other namespaces, and returns whether it is.
+    fn refuse_if_reserved(&mut self, path: &str, source: &Name) -> bool {
         let is_reserved = self.context.reserved_sources.get(source).is_some_and(|only| !only.contains(self.namespace));
         if is_reserved {
             let cause = format!("namespace `{}` may not use source `{source}`", self.namespace);
@@ -66,7 +66,7 @@ impl Check<'_> {
 
     fn source(&mut self, path: String, named: Option<&Name>) -> Option<(Name, Abilities)> {
         let name = self.catalog.resolve(named);
-        if self.is_reserved(&path, &name) {
+        if self.refuse_if_reserved(&path, &name) {
             return None;
         }
         if let Some(abilities) = self.catalog.0.get(&name) {
@@ -89,24 +89,29 @@ impl Check<'_> {
             let fix = format!("{}; or name another source", RateQuery::HOW_TO_WRITE);
             self.flaws.push(Flaw::new(format!("{path}.query"), problem, fix));
         } else {
-            self.able(format!("{path}.source"), named, |can| can.queries || (can.rates && is_rate), "run a query");
+            self.require_ability(
+                format!("{path}.source"),
+                named,
+                |can| can.queries || (can.rates && is_rate),
+                "run a query",
+            );
         }
     }
 
-    fn able(&mut self, path: String, named: Option<&Name>, can: impl Fn(&Abilities) -> bool, deed: &str) {
+    fn require_ability(&mut self, path: String, named: Option<&Name>, can: impl Fn(&Abilities) -> bool, action: &str) {
         let Some((name, _)) = self.source(path.clone(), named).filter(|(_, abilities)| !can(abilities)) else { return };
         let able: Vec<&str> = self.catalog.0.iter().filter(|(_, other)| can(other)).map(|(name, _)| &**name).collect();
         let fix = match able.is_empty() {
             true => "give Tidegate a source that can, and name it here".to_owned(),
             false => format!("name one that can: {}", able.join(", ")),
         };
-        self.flaws.push(Flaw::new(path, format!("source `{name}` cannot {deed}"), fix));
+        self.flaws.push(Flaw::new(path, format!("source `{name}` cannot {action}"), fix));
     }
 
     fn workers(&mut self, workers: &Workers, named: Option<&Name>) {
         let (key, title) = (workers.abilities().key, workers.abilities().title);
         let (path, name) = (format!("workers.{key}.source"), self.catalog.resolve(named));
-        if self.is_reserved(&path, &name) {
+        if self.refuse_if_reserved(&path, &name) {
             return;
         }
         let cause = match self.catalog.0.get(&name) {

@@ -21,7 +21,7 @@ const KEDA_FASTEST_POLL: Micros = SECOND;
 pub(crate) struct Kind {
     pub keda: bool,
     /// No limit on growth, and KEDA's shortest polling interval.
-    pub unleashed: bool,
+    pub tuned: bool,
 }
 
 pub(crate) struct Peer {
@@ -29,7 +29,7 @@ pub(crate) struct Peer {
     sync_period: Micros,
     /// KEDA's polling interval.
     poll_period: Option<Micros>,
-    /// Beats are skipped while nothing can come of them. These are the ones that may not be.
+    /// Syncs and polls are skipped while they could change nothing. These are the next that must run.
     sync_at: Micros,
     poll_at: Micros,
     changed_since_sync: bool,
@@ -88,7 +88,7 @@ impl Peer {
         Self {
             consumers: consumers.collect(),
             sync_period: clock::micros(SYNC_PERIOD),
-            poll_period: kind.keda.then_some(if kind.unleashed { KEDA_FASTEST_POLL } else { KEDA_DEFAULT_POLL }),
+            poll_period: kind.keda.then_some(if kind.tuned { KEDA_FASTEST_POLL } else { KEDA_DEFAULT_POLL }),
             sync_at: 0,
             poll_at: if kind.keda { 0 } else { NEVER },
             changed_since_sync: false,
@@ -192,10 +192,10 @@ impl Trigger {
 fn behavior(rule: &Rule, kind: Kind) -> Option<Behavior> {
     let (up, down) = (rule.scale_up, rule.scale_down);
     let given = up.window.is_some() || down.window.is_some() || up.step.is_some() || down.step.is_some();
-    (given || kind.unleashed).then(|| Behavior {
+    (given || kind.tuned).then(|| Behavior {
         up_window: up.window.unwrap_or(Duration::ZERO),
         down_window: down.window.unwrap_or(DEFAULT_DOWN_WINDOW),
-        up_step: up.step.or(kind.unleashed.then_some(u32::MAX)),
+        up_step: up.step.or(kind.tuned.then_some(u32::MAX)),
         down_step: down.step,
     })
 }

@@ -33,13 +33,14 @@ impl World {
             return;
         }
         for (taker, listed) in &mut self.queues[queue].takers {
-            if !std::mem::replace(listed, true) {
+            if !*listed {
+                *listed = true;
                 self.deployments[*taker].backlogged.push_back(queue);
             }
         }
     }
 
-    /// Fills the free slots of a pod that is not in the broker's turn, and puts it there if any are left.
+    /// Fills the free slots of a pod that is not in `Deployment::open`, and adds it there if any are left.
     pub(super) fn open(&mut self, pod: usize) {
         let deployment = self.pods[pod].deployment;
         if self.pods[pod].phase != Phase::Ready || self.pods[pod].fenced {
@@ -55,7 +56,7 @@ impl World {
         }
     }
 
-    /// Takes a pod out of the broker's turn.
+    /// Stops the broker from giving the pod tasks.
     pub(super) fn close(&mut self, pod: usize) {
         let open = &mut self.deployments[self.pods[pod].deployment].open;
         if let Ok(at) = open.binary_search_by_key(&self.pods[pod].opened, |&other| self.pods[other].opened) {

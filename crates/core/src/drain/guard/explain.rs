@@ -37,7 +37,7 @@ fn why_down(tracked: &Tracked, plan: &mut Plan<'_>) -> Option<Name> {
     {
         return Some(cause.clone());
     }
-    state.mark.as_ref().and(plan.webhook.trouble(&tracked.id.namespace)).cloned()
+    if state.mark.is_some() { plan.webhook.trouble(&tracked.id.namespace).cloned() } else { None }
 }
 
 fn leaving(tracked: &Tracked, cause: RetirementCause) -> Option<GuardReason> {

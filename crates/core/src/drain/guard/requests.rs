@@ -33,7 +33,7 @@ pub fn find(
     plan: &mut Plan<'_>,
 ) -> Records {
     let (leaving_for_good, alarm) = (plan.leaving_for_good, &mut plan.alarm);
-    let (mark, doubted) = (state.mark.as_deref(), &mut state.doubted);
+    let (mark, last_dropped) = (state.mark.as_deref(), &mut state.last_dropped);
     let timeout = mark.map_or(Guard::default().timeout, |mark| mark.timeout);
     // A count that somebody has lowered by hand is restored first. Then no pod need leave.
     let restored = desired.filter(|&desired| desired > workload.replicas && tracked.writing.failure(alarm).is_none());
@@ -43,7 +43,9 @@ pub fn find(
         }
         let noted = pod.pod.notes.retirement.clone();
         if pod.pod.detached {
-            return noted.or_else(|| picked(pod)).or_else(|| Some(new(RetirementCause::Rollout, timeout, alarm)));
+            return noted
+                .or_else(|| earlier_pick(pod))
+                .or_else(|| Some(new_retirement(RetirementCause::Rollout, timeout, alarm)));
         }
         if mark.is_none() {
             return if leaving_for_good { noted } else { None };
@@ -55,10 +57,10 @@ pub fn find(
             (Some(_), Removal::ByOrdinal { first }) => {
                 let place = pod.pod.place(first);
                 let is_being_restored = (workload.replicas..restored.unwrap_or(0)).contains(&place);
-                if is_being_restored { None } else { stateful_set::request(pod, place, workload, doubted, alarm) }
+                if is_being_restored { None } else { stateful_set::request(pod, place, workload, last_dropped, alarm) }
             }
             (None, Removal::ByOrdinal { .. }) => None,
-            (noted, _) => noted.or_else(|| picked(pod)),
+            (noted, _) => noted.or_else(|| earlier_pick(pod)),
         }
     };
     let mut records: Records = tracked.pods.iter().map(record).collect();
@@ -75,11 +77,11 @@ pub fn find(
 }
 
 /// A pick of an earlier pass, which may not be written yet.
-fn picked(pod: &TrackedPod) -> Option<Arc<Retirement>> {
+fn earlier_pick(pod: &TrackedPod) -> Option<Arc<Retirement>> {
     pod.exit.as_ref().filter(|exit| !exit.is_eviction()).map(|exit| exit.record.clone())
 }
 
-fn new(cause: RetirementCause, timeout: Duration, alarm: &Alarm) -> Arc<Retirement> {
+fn new_retirement(cause: RetirementCause, timeout: Duration, alarm: &Alarm) -> Arc<Retirement> {
     let since = alarm.on_wall_clock(alarm.now);
     Arc::new(Retirement { cause, since, until: since + timeout })
 }
@@ -92,17 +94,18 @@ pub fn members<'a>(tracked: &'a Tracked, set: &'a ReplicaSet) -> impl Iterator<I
     tracked.pods.iter().enumerate().filter(|(_, pod)| pod.is_live() && pod.pod.owner == set.uid)
 }
 
-/// Its set may have just wanted more pods, whatever we have seen of that.
+/// It is so new that its ReplicaSet may have been scaled up for it without our watch showing that yet.
 fn is_new(pod: &TrackedPod, alarm: &mut Alarm) -> bool {
     alarm.waits_for(pod.first_seen + SETS_LAG_FOR)
 }
 
-/// As after a rollback.
+/// Drops the requests beyond the set's surplus, which shrinks after a rollback, for example. Evictions always stay.
 fn drop_beyond_surplus(tracked: &Tracked, set: &ReplicaSet, records: &mut Records) {
     let surplus = members(tracked, set).count().saturating_sub(set.wanted as usize);
     let mut leaving: Vec<_> = members(tracked, set).filter(|&(at, _)| records[at].is_some()).collect();
     let is_evicted =
         |record: &Option<Arc<Retirement>>| record.as_ref().is_some_and(|it| it.cause == RetirementCause::Eviction);
+    // Evicted pods keep their request first, and then those that are already fenced.
     leaving.sort_by_key(|&(at, pod)| (!is_evicted(&records[at]), pod.fence().is_none()));
     for &(at, _) in leaving.iter().skip(surplus) {
         if !is_evicted(&records[at]) {
@@ -136,6 +139,6 @@ fn pick_surplus(
     fitness::keep_fittest(&mut candidates, missing);
     let cause = if set.is_newest { RetirementCause::Scale } else { RetirementCause::Rollout };
     for candidate in candidates {
-        records[candidate.at] = Some(new(cause, timeout, alarm));
+        records[candidate.at] = Some(new_retirement(cause, timeout, alarm));
     }
 }

@@ -14,7 +14,7 @@ const ASKS_AGAIN_WITHIN: Duration = Duration::from_secs(60);
 
 /// The last request that was dropped because the StatefulSet's status showed no cause for it. Times are on the wall clock.
 #[derive(Debug)]
-pub struct Doubted {
+pub struct DroppedRequest {
     uid: Name,
     since: Time,
     dropped_at: Time,
@@ -25,7 +25,7 @@ pub fn request(
     pod: &TrackedPod,
     place: u32,
     workload: &Workload,
-    doubted: &mut Option<Doubted>,
+    last_dropped: &mut Option<DroppedRequest>,
     alarm: &Alarm,
 ) -> Option<Arc<Retirement>> {
     let noted = pod.pod.notes.retirement.clone()?;
@@ -36,7 +36,7 @@ pub fn request(
         return None;
     }
     // The status does not show a rollback to the revision that the rollout began from.
-    let is_asked_again = doubted.as_ref().is_some_and(|last| {
+    let is_asked_again = last_dropped.as_ref().is_some_and(|last| {
         last.uid == pod.pod.uid && noted.since != last.since && noted.since < last.dropped_at + ASKS_AGAIN_WITHIN
     });
     if workload.rolling_out || is_asked_again {
@@ -44,7 +44,7 @@ pub fn request(
     }
     if !workload.unobserved {
         let dropped_at = alarm.on_wall_clock(alarm.now);
-        *doubted = Some(Doubted { uid: pod.pod.uid.clone(), since: noted.since, dropped_at });
+        *last_dropped = Some(DroppedRequest { uid: pod.pod.uid.clone(), since: noted.since, dropped_at });
     }
     None
 }

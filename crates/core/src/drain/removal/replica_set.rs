@@ -53,7 +53,7 @@ impl Controller for ReplicaSet {
     fn is_removing(&self, tracked: &Tracked, workload: &Workload) -> bool {
         let pods = tracked.live_pods().max(workload.counted_pods);
         match &workload.rollout {
-            // The guard answers for all that a rollout removes, which may take as long as the gate is shut.
+            // The guard protects every pod that a rollout removes, and may keep it until it has a successor.
             _ if super::is_guarded(tracked, workload) && super::is_rolling(tracked, workload) => false,
             Some(rollout) if super::is_rolling(tracked, workload) => {
                 stalled_rollout::loses_pods(rollout, pods, tracked.ready_pods(), workload.replicas)

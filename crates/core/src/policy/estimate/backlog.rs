@@ -1,4 +1,4 @@
-//! The deadlines of the tasks that have no slot yet. No broker says their ages, but the first to come are the first to go.
+//! The deadlines of the tasks that have no slot yet. No broker gives their ages, but queues are first in, first out.
 //!
 //! Tasks that arrived at about the same time form a batch, which remembers how many tasks must start before it is
 //! through. That keeps a promise to old tasks even when the estimates that it was made on turn out wrong.
@@ -58,7 +58,10 @@ impl Backlog {
         let length = batch_length(goal);
         match self.batches.back_mut() {
             Some(last) if last.through_at >= arrived => {}
-            Some(last) if now < last.began + length => (last.through_at, last.grew) = (arrived, now),
+            Some(last) if now < last.began + length => {
+                last.through_at = arrived;
+                last.grew = now;
+            }
             _ => self.batches.push_back(Batch { began: now, grew: now, through_at: arrived }),
         }
         started

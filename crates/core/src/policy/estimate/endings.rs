@@ -16,7 +16,7 @@ pub struct Endings {
 }
 
 impl Endings {
-    /// `ended` hears of each group of tasks that has: the seconds that each took, and how many they were.
+    /// Calls `ended` for each group of tasks that has ended, with the seconds that each took and their number.
     pub fn hear(
         &mut self,
         before: &Report,

@@ -1,4 +1,4 @@
-//! When tasks arrive and start, and so how long each waited, if the first to come is the first to go.
+//! When tasks arrive and start, and so how long each waited, if the queue is first in, first out.
 //!
 //! The depth shows at once by how much arrivals and starts differ. It hides those that cancel out between two readings,
 //! which the count of started tasks gives away a little later.
@@ -11,7 +11,7 @@ use crate::time::Alarm;
 
 /// A worker may tell of a start before the next reading shows the shorter queue.
 const DEPTH_LAGS_AT_MOST: Duration = Duration::from_secs(2);
-/// A fall in depth that no counter has owned to by then was a purge or an expiry.
+/// A fall in depth that no counter has matched by then was a purge or an expiry.
 const COUNTER_LAGS_AT_MOST: Duration = Duration::from_secs(120);
 const MOST_BATCHES: usize = 64;
 
@@ -51,7 +51,7 @@ impl Lasting {
 }
 
 impl Line {
-    /// Returns the tasks that have newly arrived. `started` hears of each group that has: its wait, and its size.
+    /// Returns the tasks that have newly arrived. Calls `started` with the wait and size of each group that began.
     pub fn observe(
         &mut self,
         waiting: f64,

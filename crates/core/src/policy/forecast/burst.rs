@@ -110,7 +110,10 @@ impl Detector {
             measuring.ended += estimates.ended;
             // A stray task must not cut the measuring of a large burst short.
             surge.take_if(|(clump, _)| !measuring.is_arriving(now) && clump.tasks < measuring.fringe());
-            if measuring.is_over(seen.tally.work, waiting, surge.is_some(), alarm) {
+            if waiting > measuring.most_usual_work() {
+                measuring.waited_until = now;
+            }
+            if measuring.is_over(seen.tally.work, surge.is_some(), alarm) {
                 ended = self.measuring.take().and_then(|measuring| measuring.finish(seen, estimates, alarm));
             }
         }
@@ -189,18 +192,19 @@ impl Measuring {
         now < self.last_surge + QUIET && self.clumps.len() < MOST_CLUMPS
     }
 
+    /// The most work that the steady load explains.
+    fn most_usual_work(&self) -> f64 {
+        self.usual_work + SURPRISE * self.usual_work.sqrt()
+    }
+
     /// Its tasks are watched for a while after the last has come, to learn how long they take.
-    fn is_over(&mut self, work: f64, waiting_until_now: f64, another_begins: bool, alarm: &mut Alarm) -> bool {
-        let usual = self.usual_work + SURPRISE * self.usual_work.sqrt();
-        if waiting_until_now > usual {
-            self.waited_until = alarm.now;
-        }
+    fn is_over(&self, work: f64, another_begins: bool, alarm: &mut Alarm) -> bool {
         if self.is_arriving(alarm.now) {
             alarm.wake_at(self.last_surge + QUIET);
             return false;
         }
         let watched_until = (self.waited_until + LONGEST_TASK).min(self.last_surge + LONGEST_BACKLOG);
-        another_begins || work <= usual || !alarm.waits_for(watched_until)
+        another_begins || work <= self.most_usual_work() || !alarm.waits_for(watched_until)
     }
 
     fn fringe(&self) -> f64 {

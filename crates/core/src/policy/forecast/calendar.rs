@@ -20,7 +20,11 @@ impl Calendar {
     pub fn record(&mut self, at: f64, period: f64, came: bool) {
         let (day, hour) = slot(at, period);
         let (hits, misses) = self.0.entry(day).or_default();
-        *(if came { hits } else { misses }) |= hour;
+        if came {
+            *hits |= hour;
+        } else {
+            *misses |= hour;
+        }
         self.0.retain(|&other, _| day.abs_diff(other) < DAYS_KEPT);
     }
 

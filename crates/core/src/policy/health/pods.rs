@@ -85,7 +85,12 @@ impl Record {
         }
         match pod.worker().map(|worker| &worker.state) {
             Some(ContainerState::Stuck(message)) => return Condition::Failing(message.clone()),
-            Some(ContainerState::Running(id)) if self.has_run_for_long(id, alarm) => return Condition::Working,
+            Some(ContainerState::Running(id)) => {
+                let running_since = self.note_running(id, alarm.now);
+                if !alarm.waits_for(running_since + RECOVERED_AFTER) {
+                    return Condition::Working;
+                }
+            }
             None if pod.runs() => return Condition::Working,
             _ => {}
         }
@@ -97,13 +102,14 @@ impl Record {
         }
     }
 
-    fn has_run_for_long(&mut self, container: &Name, alarm: &mut Alarm) -> bool {
+    /// Returns when this container was first seen running.
+    fn note_running(&mut self, container: &Name, now: Time) -> Time {
         let since = match &self.restart {
             Some((known, since)) if known == container => *since,
-            _ => alarm.now,
+            _ => now,
         };
         self.restart = Some((container.clone(), since));
-        !alarm.waits_for(since + RECOVERED_AFTER)
+        since
     }
 }
 

@@ -58,7 +58,8 @@ impl Cluster {
         self.pods.resize_with(world.pods.len(), Default::default);
         let pods = world.deployments[index].pods.iter().map(|&place| {
             let (pod, (serial, shown)) = (&world.pods[place], &mut self.pods[place]);
-            if std::mem::replace(serial, pod.serial) != pod.serial {
+            if *serial != pod.serial {
+                *serial = pod.serial;
                 // Names sort by age, and uids lead back to the pod.
                 let name: Name = format!("{:012}", pod.serial).into();
                 let uid = format!("{place} {name}").into();
@@ -88,7 +89,9 @@ impl Cluster {
             Change::Annotate { uid, notes, .. } => {
                 let Some(place) = self.place(world, uid) else { return Outcome::Conflict };
                 world.pods[place].leaving = notes.leaving || notes.preferred;
-                (self.pods[place].1.notes, self.pods[place].1.version) = (notes.clone(), version);
+                let (_, shown) = &mut self.pods[place];
+                shown.notes = notes.clone();
+                shown.version = version;
                 return Outcome::Done;
             }
             Change::Detach { .. } | Change::Remove { .. } => return Outcome::Failed("no guard is simulated".into()),
