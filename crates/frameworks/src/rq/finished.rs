@@ -1,6 +1,6 @@
 //! RQ counts finished jobs only on each worker, and forgets a worker when it ends. So the rises are added up here.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use tidegate_connect::redis::{Keyspace, Request};
@@ -35,21 +35,20 @@ impl Finished {
         }
         self.counted_at = Some(Instant::now());
         let listed = ask_each(keyspace, queues, |queue| [Request::new("SMEMBERS", &format!("{root}workers:{queue}"))]);
-        let mut before = HashMap::new();
+        let mut before = std::mem::take(&mut self.by_queue);
         let mut workers = Vec::new();
         for (&queue, [members]) in queues.iter().zip(listed.await) {
-            let Ok(members) = members.value::<Vec<String>>() else { continue };
+            let Ok(members) = members.value::<HashSet<String>>() else { continue };
             // Several probes may name one queue.
-            if before.contains_key(queue) {
+            if self.by_queue.contains_key(queue) {
                 continue;
             }
+            // A worker that is listed keeps its count even if it cannot be read, or its jobs would be counted again.
+            let mut counts = before.remove(queue).unwrap_or_default();
+            counts.workers.retain(|key, _| members.contains(key));
+            self.by_queue.insert(queue.clone(), counts);
             workers.extend(members.into_iter().map(|key| (queue, key)));
-            before.insert(queue.clone(), self.by_queue.remove(queue).unwrap_or_default());
         }
-        let fresh = |(queue, old): (&Name, &QueueTotal)| {
-            (queue.clone(), QueueTotal { total: old.total, ..QueueTotal::default() })
-        };
-        self.by_queue = before.iter().map(fresh).collect();
 
         let fields = ["successful_job_count", "failed_job_count", "queues"];
         let answers = ask_each(keyspace, &workers, |(_, key)| [Request::new("HMGET", key).arg(&fields)]).await;
@@ -60,11 +59,10 @@ impl Finished {
                 continue;
             };
             let count = succeeded.unwrap_or(0).saturating_add(failed.unwrap_or(0));
-            let earlier = before.get(queue).and_then(|counts| counts.workers.get(&key)).copied().unwrap_or(0);
             let counts = self.by_queue.entry(queue.clone()).or_default();
+            let earlier = counts.workers.insert(key, count).unwrap_or(0);
             // It does not say which queue a job was from. In even parts, the sum over its queues is right.
             counts.total += count.saturating_sub(earlier) as f64 / its_queues.split(',').count() as f64;
-            counts.workers.insert(key, count);
         }
     }
 }

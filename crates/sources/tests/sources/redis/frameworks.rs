@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tidegate_core::reading::{Probe, QueueProbe, UnknownKind};
 use tidegate_core::rule::QueueSelector;
-use tidegate_lab::{App, Framework, Options, PASSWORD, Redis, Server, Task, eventually, eventually_eq};
+use tidegate_lab::{App, Framework, Options, PASSWORD, Redis, Server, Task, eventually, eventually_eq, throughout};
 use tidegate_sources::Config;
 
 use super::documented_user;
@@ -106,18 +106,41 @@ async fn a_paused_queue_has_only_what_runs(framework: Framework) {
     assert!(reader.advice("mail").await.iter().any(|advice| advice.code == "queue_paused"));
 }
 
+fn with_counters(queue: &str) -> Probe {
+    let selector = QueueSelector::Name(queue.into());
+    Probe::Queue(QueueProbe { selector, group: None, offset_reset: None, counters: true })
+}
+
 async fn finished_jobs_are_counted_for_wait(framework: Framework) {
     let app = App::start(framework).await;
-    let selector = QueueSelector::Name("mail".into());
-    let probe = Probe::Queue(QueueProbe { selector, group: None, offset_reset: None, counters: true });
     let reader = Reader::new(&app.url());
-    let finished = async || reader.depth(probe.clone()).await.finished;
+    let finished = async || reader.depth(with_counters("mail")).await.finished;
     let before = finished().await.unwrap();
     app.send_all("mail", vec![Task::seconds(0.0); 5]).await;
     app.send_all("mail", [Task::held(), Task::held(), Task::held().after(AN_HOUR)]).await;
     assert_eq!(finished().await, Some(before));
     let _worker = app.worker("mail").spawn();
     eventually_eq("the finished jobs", Some(before + 5.0), finished).await;
+}
+
+#[tokio::test]
+async fn the_jobs_of_an_rq_worker_that_could_not_be_read_are_not_counted_again() {
+    let app = App::start(Framework::Rq).await;
+    let reader = Reader::new(&app.url());
+    let finished = async || reader.depth(with_counters("mail")).await.finished;
+    app.send_all("mail", vec![Task::seconds(0.0); 5]).await;
+    let worker = app.worker("mail").spawn();
+    eventually_eq("the finished jobs", Some(5.0), finished).await;
+    drop(worker);
+
+    let redis = app.database();
+    let key: String = redis.query(&["SRANDMEMBER", "rq:workers:mail"]).await;
+    let has_five = async || finished().await == Some(5.0);
+    redis.query::<()>(&["RENAME", &key, "aside"]).await;
+    redis.query::<()>(&["SET", &key, "not a hash"]).await;
+    throughout(Duration::from_secs(1), "the count stays", has_five).await;
+    redis.query::<()>(&["RENAME", "aside", &key]).await;
+    throughout(Duration::from_secs(1), "the count stays", has_five).await;
 }
 
 struct Filled(Redis, App);
