@@ -195,6 +195,7 @@ pub struct FenceRecord {
     pub workers: Workers,
     /// What the worker really consumed before the fence.
     pub subscriptions: Vec<Subscription>,
+    /// On the wall clock.
     pub since: Time,
     /// The fence was undone. The record stays, if the worker could forget a restored queue.
     #[serde(default)]

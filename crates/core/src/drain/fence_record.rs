@@ -9,19 +9,20 @@ use super::{Goal, TrackedPod};
 use crate::Time;
 use crate::reading::Catalog;
 use crate::rule::Workers;
+use crate::time::Moment;
 use crate::worker::{Report, Subscription};
 use crate::workload::FenceRecord;
 
 /// The recorded queues are the ones that get restored, so they must come from a recent report.
 const RECORD_FROM_REPORT_WITHIN: Duration = Duration::from_secs(2);
 
-pub fn wanted(pod: &TrackedPod, goal: &Goal<'_>, sources: &Catalog, now: Time) -> Option<Arc<FenceRecord>> {
-    let Some(old) = &pod.pod.notes.fence else { return first(pod, goal, now) };
+pub fn wanted(pod: &TrackedPod, goal: &Goal<'_>, sources: &Catalog, moment: Moment) -> Option<Arc<FenceRecord>> {
+    let Some(old) = &pod.pod.notes.fence else { return first(pod, goal, moment) };
     if pod.record().is_none() {
         return after_restart(pod, old, goal);
     }
     if pod.phase.is_leaving() {
-        return Some(renewed(pod, old, now));
+        return Some(renewed(pod, old, moment));
     }
     if !old.lifted {
         return Some(Arc::new(FenceRecord { lifted: true, ..FenceRecord::clone(old) }));
@@ -47,7 +48,7 @@ pub fn answer_to_fence_on(pod: &TrackedPod, now: Time) -> Option<&Report> {
     pod.contact.answer_within(now.since(pod.departure?.since).min(RECORD_FROM_REPORT_WITHIN), now)
 }
 
-fn first(pod: &TrackedPod, goal: &Goal<'_>, now: Time) -> Option<Arc<FenceRecord>> {
+fn first(pod: &TrackedPod, goal: &Goal<'_>, Moment { now, wall }: Moment) -> Option<Arc<FenceRecord>> {
     let (report, workers) = (answer_to_fence_on(pod, now)?, goal.workers?);
     // Its task may take hours, in which the pod could be wanted again, and another could turn idle.
     let is_for_scale_in = pod.departure?.cause == Cause::ScaleIn;
@@ -58,13 +59,13 @@ fn first(pod: &TrackedPod, goal: &Goal<'_>, now: Time) -> Option<Arc<FenceRecord
         subscriptions: report.intake.to_vec(),
         container: pod.container_id.clone()?,
         workers: Workers::clone(workers),
-        since: now,
+        since: wall,
         lifted: false,
     }))
 }
 
 /// The record of a pod that is chosen again, or whose workers have added a queue.
-fn renewed(pod: &TrackedPod, old: &Arc<FenceRecord>, now: Time) -> Arc<FenceRecord> {
+fn renewed(pod: &TrackedPod, old: &Arc<FenceRecord>, Moment { now, wall }: Moment) -> Arc<FenceRecord> {
     let is_new = |taken: &&Subscription| !old.subscriptions.iter().any(|known| known.is_same_queue(taken));
     let added: Vec<_> = pod.answer().iter().flat_map(|report| report.intake.iter()).filter(is_new).cloned().collect();
     let is_due = if old.lifted { answer_to_fence_on(pod, now).is_some() } else { !added.is_empty() };
@@ -72,7 +73,7 @@ fn renewed(pod: &TrackedPod, old: &Arc<FenceRecord>, now: Time) -> Arc<FenceReco
         return old.clone();
     }
     let subscriptions = [old.subscriptions.as_slice(), &added].concat();
-    let since = if old.lifted { now } else { old.since };
+    let since = if old.lifted { wall } else { old.since };
     Arc::new(FenceRecord { subscriptions, since, lifted: false, ..FenceRecord::clone(old) })
 }
 

@@ -108,7 +108,7 @@ fn wanted(pod: &TrackedPod, mark: Option<&Arc<GuardMark>>, goal: &Goal<'_>, plan
             }
         }
     };
-    notes.fence = fence_record::wanted(pod, goal, &plan.settings.sources, alarm.now);
+    notes.fence = fence_record::wanted(pod, goal, &plan.settings.sources, alarm.moment());
     notes.fenced_by = match &notes.fence {
         None => None,
         fence if *fence == present.fence => present.fenced_by.clone(),

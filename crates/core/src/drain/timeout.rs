@@ -19,10 +19,7 @@ pub fn apply(pod: &mut TrackedPod, drain: Drain, is_condemned: bool, alarm: &mut
         pod.spared_until = Time::default();
         return;
     }
-    let began = pod.departure.filter(|departure| departure.cause == Cause::ScaleIn).map(|departure| {
-        // An earlier leader may have begun it.
-        pod.fence().map_or(departure.since, |record| record.since.min(departure.since))
-    });
+    let began = drain_began(pod, alarm);
     let has_run_out = began.is_some_and(|began| !safety::is_harmless(pod, alarm) && !alarm.waits_for(began + timeout));
     let is_spent = pod.is_spent();
     match (drain.then, &mut pod.departure) {
@@ -36,4 +33,10 @@ pub fn apply(pod: &mut TrackedPod, drain: Drain, is_condemned: bool, alarm: &mut
     if has_run_out || alarm.waits_for(pod.spared_until) {
         overdue.get_or_insert_with(|| pod.pod.name.clone());
     }
+}
+
+fn drain_began(pod: &mut TrackedPod, alarm: &Alarm) -> Option<Time> {
+    let fenced_at = pod.fence().map_or(Time::NEVER, |record| alarm.on_our_clock(record.since));
+    let departure = pod.departure.as_mut().filter(|departure| departure.cause == Cause::ScaleIn)?;
+    Some(*departure.drain_began.get_or_insert(fenced_at.min(departure.since)))
 }

@@ -58,6 +58,10 @@ impl Fleet {
     }
 
     pub(super) fn moment(&self) -> Moment {
-        Alarm::new(self.present).with_wall_clock_lead(self.wall_clock_lead).moment()
+        self.alarm().moment()
+    }
+
+    pub(super) fn alarm(&self) -> Alarm {
+        Alarm::new(self.present).with_wall_clock_lead(self.wall_clock_lead)
     }
 }

@@ -154,6 +154,22 @@ fn a_drain_that_times_out_is_held_or_unfenced_or_removed() {
 }
 
 #[test]
+fn a_correction_of_the_clock_does_not_shorten_a_drain_under_this_leader_or_the_next() {
+    let drain = Drain { timeout: Some(secs(60)), then: AfterTimeout::Remove };
+    let mut story = shrinking(Rule { drain, ..celery("app", 0, 9) }, &[0, 1, 2]);
+    story.app("app").workload.overrides.pause = Some(Pause::At(0));
+    story.fleet.record_wall_clock(story.now + secs(3600), story.now);
+    assert_eq!(fenced(story.wait(10)).len(), 3);
+
+    // The next leader starts with the corrected time, and its own clock is then corrected too.
+    story.now = story.now + secs(3600);
+    assert_eq!(left(story.restart(Run::Live).wait(20)).len(), 3);
+    story.fleet.record_wall_clock(story.now + secs(3600), story.now);
+    assert_eq!(left(story.wait(25)).len(), 3);
+    assert_eq!(left(story.wait(10)).len(), 0);
+}
+
+#[test]
 fn a_pause_a_stand_down_and_a_deleted_rule_each_lift_the_fences() {
     let mut story = all_busy();
     story.app("app").workload.overrides.pause = Some(Pause::AtCurrentSize);
