@@ -9,10 +9,7 @@ const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/fl
 const HEAD: &str = "\
 # Flags
 
-Made from the code. `tidegate COMMAND --help` has examples too, and [Command line](cli.md) says how variables stand for flags.
-
-| Flag | Commands | Meaning |
-|---|---|---|
+Made from the code, and grouped by the commands that take them. [Command line](cli.md) says how variables stand for flags.
 ";
 
 fn page() -> String {
@@ -20,20 +17,22 @@ fn page() -> String {
     let commands = cli.get_subcommands().filter(|command| !command.is_hide_set());
     let own_flags = commands.flat_map(|command| command.get_arguments().map(|flag| (command.get_name(), flag)));
     let mut users = BTreeMap::<_, Vec<_>>::new();
-    for (command, flag) in cli.get_arguments().map(|flag| ("all", flag)).chain(own_flags) {
+    for (command, flag) in cli.get_arguments().map(|flag| ("Every command", flag)).chain(own_flags) {
         if let Some(name) = flag.get_long()
             && !flag.is_hide_set()
         {
             users.entry((name, meaning(flag))).or_default().push(command);
         }
     }
-    let rows =
-        users.iter().map(|((name, meaning), users)| format!("| `--{name}` | {} | {meaning} |\n", users.join(", ")));
-    rows.fold(HEAD.to_owned(), |page, row| page + &row)
+    let mut sections = BTreeMap::<_, String>::new();
+    for ((name, meaning), users) in users {
+        *sections.entry(users.join(", ")).or_default() += &format!("- `--{name}`: {meaning}\n");
+    }
+    sections.iter().fold(HEAD.to_owned(), |page, (commands, flags)| format!("{page}\n## {commands}\n\n{flags}"))
 }
 
 fn meaning(flag: &Arg) -> String {
-    let help = flag.get_help().map(ToString::to_string).unwrap_or_default().replace('|', "\\|");
+    let help = flag.get_help().map(ToString::to_string).unwrap_or_default();
     match flag.get_default_values() {
         [default] => format!("{}. Default: `{}`", help.trim_end_matches('.'), default.display()),
         _ => help,

@@ -1,4 +1,4 @@
-//! The manual's table of hosted services. Its hosts are never contacted.
+//! The manual's table of hosted services, and its example of a config file. Their hosts are never contacted.
 
 use tidegate_lab::scratch_dir;
 use tidegate_sources::Config;
@@ -15,10 +15,16 @@ fn every_row_is_a_source_that_is_taken() {
 
     let path = scratch_dir("providers").join("tidegate.yaml");
     for row in rows {
-        let [_, _, _, url, keys, ..] = row.split('|').collect::<Vec<_>>()[..] else { panic!("{row}") };
+        let [_, _, url, keys, ..] = row.split('|').collect::<Vec<_>>()[..] else { panic!("{row}") };
         let (url, keys) = (url.trim().trim_matches('`'), keys.replace('`', ""));
         std::fs::write(&path, format!("sources: {{default: {{url: '{url}', {keys}}}}}")).unwrap();
         let config = Config::load(Some(&path), [], &[]).unwrap_or_else(|error| panic!("{row}: {error}"));
         assert!(config.source("default").is_some(), "{row}");
     }
+}
+
+#[test]
+fn the_example_of_queues_in_a_database_is_taken() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/config/database-queues.yaml");
+    assert!(Config::load(Some(path.as_ref()), [], &[]).unwrap().source("default").is_some());
 }

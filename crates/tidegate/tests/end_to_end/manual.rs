@@ -66,8 +66,8 @@ fn the_reference_has_every_reason_code_and_no_other() {
     let codes: BTreeSet<_> = bodies.flat_map(|body| enclosed(body, '"')).collect();
 
     let page = read("docs/reference/reasons.md");
-    let first_cells = page.lines().filter_map(|row| row.split('|').nth(1));
-    let listed: BTreeSet<_> = first_cells.flat_map(|cell| enclosed(cell, '`')).collect();
+    let terms = page.lines().filter_map(|line| Some(line.strip_prefix("- ")?.split_once(": ")?.0));
+    let listed: BTreeSet<_> = terms.flat_map(|term| enclosed(term, '`')).collect();
     assert!(!codes.is_empty() && listed == codes, "{:?}", listed.symmetric_difference(&codes));
 }
 
