@@ -50,6 +50,11 @@ impl Tidegate {
         Self { binary: binary.into(), dir, arguments: Vec::new(), variables: Vec::new() }.env("KUBECONFIG", nowhere)
     }
 
+    /// For a benchmark: the binary that `TIDEGATE_LAB_BINARY` names, or else `built`.
+    pub fn measured(built: &str) -> Self {
+        Self::new(std::env::var_os("TIDEGATE_LAB_BINARY").unwrap_or(built.into()))
+    }
+
     /// The same command line for another binary, such as the last release.
     pub fn binary(self, binary: impl Into<PathBuf>) -> Self {
         Self { binary: binary.into(), ..self }

@@ -66,7 +66,7 @@ async fn main() -> ExitCode {
     let (namespace, vhost) = (cluster.namespace().await, rabbit.vhost().await);
     namespace.apply(Workload::new("mailer").manifest()).await;
     vhost.declare("mail").await;
-    let tidegate = Tidegate::new(env!("CARGO_BIN_EXE_tidegate")).namespace(&namespace);
+    let tidegate = Tidegate::measured(env!("CARGO_BIN_EXE_tidegate")).namespace(&namespace);
     tidegate.write("rules.yaml", RULES);
     let tidegate = tidegate.args(["--leader-elect", "--rules", "rules.yaml", "--source", &vhost.url()]);
     let leader = tidegate.run().await;

@@ -102,7 +102,7 @@ async fn main() -> ExitCode {
         );
     }
     let address = free_address();
-    let tidegate = Tidegate::new(env!("CARGO_BIN_EXE_tidegate")).namespace(&namespace);
+    let tidegate = Tidegate::measured(env!("CARGO_BIN_EXE_tidegate")).namespace(&namespace);
     tidegate.write("rules.json", json!({"consumers": consumers}).to_string());
     let tidegate =
         tidegate.args(["--rules", "rules.json", "--source", &vhost.url(), "--metrics-api", &address.to_string()]);

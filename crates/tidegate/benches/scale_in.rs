@@ -210,8 +210,7 @@ fn verdict(met: bool) -> &'static str {
 async fn main() -> ExitCode {
     let args = Args::parse();
     let (mut safe, plain) = tokio::join!(Fleet::new(&args), Fleet::new(&args));
-    let binary = std::env::var_os("TIDEGATE_LAB_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tidegate").into());
-    let tidegate = Tidegate::new(binary).namespace(&safe.namespace);
+    let tidegate = Tidegate::measured(env!("CARGO_BIN_EXE_tidegate")).namespace(&safe.namespace);
     let tidegate = tidegate.args(["--rules", "rules.json", "--source", &safe.app.for_tidegate().0]);
     safe.tidegate = Some(tidegate.clone());
     safe.allow(0, IDLE_PODS).await;

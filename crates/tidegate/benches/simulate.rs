@@ -66,7 +66,7 @@ fn measure(tidegate: &Tidegate, rule: &str, policy: &str) -> Cost {
 }
 
 fn main() -> ExitCode {
-    let tidegate = Tidegate::new(env!("CARGO_BIN_EXE_tidegate"));
+    let tidegate = Tidegate::measured(env!("CARGO_BIN_EXE_tidegate"));
     let mut all_met = true;
     let mut show = |what: &str, cost: &Cost, target: &str, met: Option<bool>| {
         let verdict = met.map_or("", |met| if met { "PASS" } else { "FAIL" });

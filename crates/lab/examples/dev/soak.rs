@@ -3,6 +3,7 @@
 //! Two tracks of faults run at once: one against the leader and the API server, one against the broker, the rule
 //! database and the rules. Under the guard a third rolls the workers out and drains them. The promises are judged
 //! from the tasks' own records and from a watch that bypasses the faulty network.
+//! Under the guard, a task may lose its pod only while the API server's log shows that neither webhook answered.
 //! A seed fixes the order and length of faults and tasks, though not how the machine interleaves them.
 
 mod canary;

@@ -45,8 +45,7 @@ impl Stage {
         let options = ClusterOptions { api_only: true, ..ClusterOptions::default() };
         let (cluster, rabbit) = tokio::join!(Cluster::start_with(options), RabbitMq::start());
         let (namespace, vhost) = (cluster.namespace().await, rabbit.vhost().await);
-        let binary = std::env::var_os("TIDEGATE_LAB_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tidegate").into());
-        let bare = Tidegate::new(binary).namespace(&namespace);
+        let bare = Tidegate::measured(env!("CARGO_BIN_EXE_tidegate")).namespace(&namespace);
         let store = if rules.in_cluster { "--rules-in-cluster" } else { "--rules=rules.yaml" };
         let tidegate = bare.clone().args([store, "--source", &vhost.url(), "--leader-elect"]);
         let stage = Self { consumers, rabbit, vhost, namespace, tidegate, rules, _cluster: cluster };

@@ -46,8 +46,7 @@ impl Fleet {
         let module = command.iter().position(|word| word == "-m").unwrap();
         command.splice(module..module + 2, [json!("-c"), json!(slow_celery(startup_seconds))]);
         namespace.apply(manifest).await;
-        let binary = std::env::var_os("TIDEGATE_LAB_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tidegate").into());
-        let tidegate = Tidegate::new(binary).namespace(&namespace);
+        let tidegate = Tidegate::measured(env!("CARGO_BIN_EXE_tidegate")).namespace(&namespace);
         tidegate.write("rules.yaml", rules);
         Self { census: namespace.census(), namespace, app, tidegate }
     }

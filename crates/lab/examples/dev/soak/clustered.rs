@@ -2,7 +2,8 @@
 //! die, freeze and return.
 //!
 //! Beside the workers' queues there are queues whose work is known. They show whether a reading is right, and how soon
-//! new work is served while a node is lost.
+//! new work is served while a node is lost. A reading may lack a new message for 7 s, and the message must be served
+//! within 10 s: of the loss, or for a queue that moved, of the end of the broker's own election.
 
 mod known;
 mod rabbitmq;
