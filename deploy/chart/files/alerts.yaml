@@ -1,4 +1,4 @@
-# Prometheus alert rules for Tidegate. docs/operating/monitoring.md says what to do about each.
+# Prometheus alert rules for Tidegate. docs/operating/monitoring.md lists them.
 groups:
   - name: tidegate
     rules:
