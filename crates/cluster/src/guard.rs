@@ -9,6 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use serde_json::value::RawValue;
 use tidegate_core::guard::Retirement;
+use tidegate_core::rule::Target;
 use tidegate_core::workload::Pod;
 use tidegate_core::{Name, Time};
 
@@ -16,14 +17,31 @@ use crate::Cluster;
 use crate::api::{Address, ApiError, Shape};
 use crate::kind::{Resource, check_name};
 use crate::notes::guard::{LEAVING, retirement_text};
-use crate::objects::Bare;
-use crate::objects::pod::PodObject;
+use crate::objects::pod::{PodObject, parent};
 use crate::objects::replica_set::ReplicaSetConditions;
+use crate::objects::{Bare, Metadata, Object, time};
 use crate::write::SEND_DEADLINE;
 
 /// A pod's JSON, also that of one that has ended.
 pub fn read_pod(object: &RawValue) -> Option<Pod> {
     serde_json::from_str::<PodObject>(object.get()).ok().map(|object| object.pod())
+}
+
+/// Which workload made a pod, and when.
+#[derive(Debug)]
+pub struct Birth {
+    pub parent: Target,
+    pub time: Time,
+}
+
+impl Birth {
+    fn of(pod: &Metadata) -> Option<Self> {
+        Some(Self { parent: parent(pod)?, time: time(pod.creation_timestamp.as_deref())? })
+    }
+}
+
+pub fn read_birth(pod: &RawValue) -> Option<Birth> {
+    Birth::of(&serde_json::from_str::<Bare>(pod.get()).ok()?.metadata)
 }
 
 /// The ReplicaSet that controls the pod with this JSON.
@@ -53,10 +71,14 @@ impl Cluster {
 
     /// `None` if there is no such pod.
     pub async fn pod(&self, namespace: &str, name: &str) -> Result<Option<Pod>, ApiError> {
+        Ok(self.pod_with_birth(namespace, name).await?.map(|(pod, _)| pod))
+    }
+
+    pub async fn pod_with_birth(&self, namespace: &str, name: &str) -> Result<Option<(Pod, Option<Birth>)>, ApiError> {
         let Ok(address) = pod_address(namespace, name) else { return Ok(None) };
         match self.api.call::<PodObject>(address.get(Shape::Whole)).await {
             Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
-            object => Ok(Some(object?.pod())),
+            object => object.map(|object| Some((object.pod(), Birth::of(object.metadata())))),
         }
     }
 

@@ -43,6 +43,7 @@ pub struct Metadata {
     pub uid: Name,
     pub resource_version: Name,
     pub generation: i64,
+    pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub annotations: Annotations,

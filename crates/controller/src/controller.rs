@@ -203,6 +203,7 @@ impl Controller {
 
     fn keep_house(&mut self, state: &mut State) {
         state.sources = self.sources.health();
+        self.shared.publish_workloads_to_mark(&state.fleet);
         self.standing.log_problem();
         self.troubles.log(&state.fleet);
         self.observed.log_rivals(&state.fleet);
@@ -275,6 +276,7 @@ impl Controller {
         let Some(rules) = self.rules.get() else { return Vec::new() };
         let is_first = fleet.consumers().len() == 0;
         let edited = fleet.update_rules(rules);
+        self.shared.publish_workloads_to_mark(fleet);
         if is_first || edited.changes_probes {
             // A follower keeps its watches running, to take over quickly, but polls no source.
             let probes = if self.standing.leads() { fleet.probes() } else { Default::default() };

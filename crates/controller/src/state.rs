@@ -3,11 +3,12 @@
 pub(crate) mod history;
 pub mod timeline;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use tidegate_core::workload::WorkloadId;
 use tidegate_core::{ConsumerId, Fleet, Name, Time};
 use tokio::time::Instant;
 
@@ -17,11 +18,15 @@ use self::timeline::{Point, Timeline};
 /// The loop turns at least once a second, so this much silence is not mere load.
 const STALLED_AFTER: Duration = Duration::from_secs(30);
 
-pub struct Shared(Mutex<State>);
+pub struct Shared {
+    state: Mutex<State>,
+    /// Apart from the state, so that the guard's webhook never waits for a pass.
+    workloads_to_mark: Mutex<HashSet<WorkloadId>>,
+}
 
 impl Shared {
     pub fn new(fleet: Fleet) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(State {
+        let state = State {
             fleet,
             problems: Vec::new(),
             rejected: BTreeMap::new(),
@@ -35,7 +40,18 @@ impl Shared {
             history: History::default(),
             timeline: Timeline::default(),
             records: HashMap::new(),
-        })))
+        };
+        Arc::new(Self { state: Mutex::new(state), workloads_to_mark: Mutex::default() })
+    }
+
+    /// Whether the leader gives this workload's pods the guard's mark, as of at most a second ago.
+    pub fn marks_pods_of(&self, workload: &WorkloadId) -> bool {
+        self.workloads_to_mark.lock().unwrap_or_else(PoisonError::into_inner).contains(workload)
+    }
+
+    pub(crate) fn publish_workloads_to_mark(&self, fleet: &Fleet) {
+        let workloads = fleet.workloads_to_mark().cloned().collect();
+        *self.workloads_to_mark.lock().unwrap_or_else(PoisonError::into_inner) = workloads;
     }
 
     /// For pages, which only read. Must not be held across an await.
@@ -46,7 +62,7 @@ impl Shared {
     /// For the loop. Must not be held across an await.
     pub fn lock(&self) -> MutexGuard<'_, State> {
         // Poisoning is harmless: handlers only read, so one that panics leaves the state consistent.
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -132,6 +132,12 @@ impl Fleet {
         self.consumers.iter().filter(|consumer| consumer.guard.is_some()).map(|consumer| &consumer.target)
     }
 
+    /// The workloads whose new pods a leader gives the guard's mark. This needs no pass, so a follower knows them too.
+    pub fn workloads_to_mark(&self) -> impl Iterator<Item = &WorkloadId> {
+        let guarded = self.consumers.iter().filter(|consumer| consumer.guard.is_some());
+        guarded.filter(|it| !it.is_only_observed(&self.workloads[it.workload])).map(|consumer| &consumer.target)
+    }
+
     /// Whether some worker may still be fenced, or some pod marked as leaving.
     pub fn has_fences(&self) -> bool {
         self.workloads.iter().any(Tracked::has_fences)

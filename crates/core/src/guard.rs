@@ -1,6 +1,7 @@
 //! What the guard keeps on a pod, and what the webhook makes of it. [`crate::drain`] does the rest.
 //!
-//! The webhook goes by the pod alone, so every replica can answer, and a pod is freed by changing it.
+//! The webhook goes by the pod alone, so every replica can answer, and a pod is freed by changing it. The one
+//! exception is a pod too new to have its mark: see [`awaits_its_mark`].
 
 use std::fmt;
 use std::time::Duration;
@@ -106,6 +107,16 @@ pub fn judge(pod: &Pod, remover: Remover, wall_clock: Time) -> Verdict {
         _ => None,
     };
     Verdict::Refuse { note }
+}
+
+/// Longer than a failover, and than the minute without a leader after which the guard opens.
+pub const MARKED_WITHIN: Duration = Duration::from_mins(2);
+
+/// Whether a pod of a guarded workload must stay although it has no mark. A rollout that is undone deletes its new pods
+/// within seconds, and the leader may be changing or throttled just then. A pod that was freed has other notes.
+pub fn awaits_its_mark(pod: &Pod, created: Time, wall_clock: Time) -> bool {
+    let is_new = wall_clock < created + MARKED_WITHIN;
+    is_new && pod.notes.is_empty() && !pod.terminating && may_hold_a_task(pod)
 }
 
 /// A container that is being created counts: it starts even if its pod is deleted first.

@@ -115,9 +115,7 @@ pub(crate) fn decide(
         consumer.memory.was_held = consumer.decision.desired < consumer.decision.after(Stage::Demand);
         consumer.decision.reasons.clear();
         consumer.bounds = bounds::in_force(&consumer.rule, &mut consumer.memory.schedule, tracked.visible(), alarm);
-        let has_rival =
-            consumer.duplicate_rule.is_some() || tracked.visible().is_some_and(|seen| !seen.rivals.is_empty());
-        consumer.observing = consumer.rule.mode == Mode::Observe || has_rival;
+        consumer.observing = consumer.is_only_observed(tracked);
         consumer.memory.health.examine(tracked, world.has_history(), alarm);
         workers::hear(consumer, tracked, queues, alarm);
         // A large fleet does not fit the processor's caches, so each consumer is taken as far as it can go in one visit.

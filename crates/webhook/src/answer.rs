@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use tidegate_core::Time;
+use tidegate_core::guard::MARKED_WITHIN;
 use tidegate_core::time::Brief;
 use tidegate_core::workload::Pod;
 
@@ -35,6 +36,13 @@ impl Answer {
         Self::Kept(format!(
             "Tidegate keeps pod {name} until its tasks have ended{limit}, and then removes it. \
              `kubectl delete pod -n {namespace} {name}` does not wait, and may interrupt them"
+        ))
+    }
+
+    pub fn kept_until_marked(pod: &Pod) -> Self {
+        let (name, limit) = (&pod.name, Brief(MARKED_WITHIN));
+        Self::Kept(format!(
+            "Tidegate has yet to label the new pod {name}, and keeps it until it has or the pod is {limit} old"
         ))
     }
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use tidegate_cluster::Leadership;
-use tidegate_core::guard::{Remover, Verdict, judge};
-use tidegate_core::workload::Pod;
+use tidegate_cluster::{Birth, Leadership};
+use tidegate_core::guard::{Remover, Verdict, awaits_its_mark, judge};
+use tidegate_core::workload::{Pod, WorkloadId};
 use tidegate_core::{Name, Time};
 
 use crate::answer::Answer;
@@ -20,6 +20,8 @@ pub struct Scope {
     /// If empty, any.
     pub namespaces: Vec<Name>,
     pub leadership: Leadership,
+    /// Whether the leader marks this workload's pods. It must not wait for the control loop.
+    pub marks_pods_of: Box<dyn Fn(&WorkloadId) -> bool + Send + Sync>,
     /// Everything is allowed, and nothing is written.
     pub dry_run: bool,
 }
@@ -38,8 +40,8 @@ impl Handler {
             return Answer::Allowed;
         }
         let answer = match &review.subject {
-            Subject::Deletion { pod, remover, replica_set } => {
-                self.deletion(review, pod, *remover, replica_set.as_ref())
+            Subject::Deletion { pod, birth, remover, replica_set } => {
+                self.deletion(review, pod, birth.as_ref(), *remover, replica_set.as_ref())
             }
             Subject::Eviction { name, preconditions } => self.eviction(review, name, preconditions).await,
             Subject::Other => None,
@@ -57,6 +59,7 @@ impl Handler {
         &self,
         review: &Review,
         pod: &Pod,
+        birth: Option<&Birth>,
         remover: Option<Remover>,
         replica_set: Option<&Name>,
     ) -> Option<Answer> {
@@ -64,7 +67,7 @@ impl Handler {
             return None;
         }
         let Some(remover) = remover else { return Some(Answer::Allowed) };
-        let (answer, needs_note) = self.verdict(review, pod, remover);
+        let (answer, needs_note) = self.verdict(review, pod, birth, remover);
         if needs_note {
             if let Some(cause) = self.pods.why_never_noted(&review.namespace, pod) {
                 return Some(Answer::Open(cause));
@@ -94,14 +97,14 @@ impl Handler {
     /// `None` if the pod is not ours to answer for.
     async fn eviction(&self, review: &Review, name: &Name, preconditions: &Preconditions) -> Option<Answer> {
         let namespace = &review.namespace;
-        let pod = match self.pods.look_up(namespace, name).await {
-            Ok(Some(pod)) if is_marked_by_another(&pod, &self.scope.installation) => return None,
-            Ok(Some(pod)) if preconditions.hold_for(&pod) => pod,
+        let (pod, birth) = match self.pods.look_up(namespace, name).await {
+            Ok(Some((pod, _))) if is_marked_by_another(&pod, &self.scope.installation) => return None,
+            Ok(Some((pod, birth))) if preconditions.hold_for(&pod) => (pod, birth),
             // The API server turns it down by itself, in the words that the caller expects.
             Ok(_) => return Some(Answer::Allowed),
             Err(failure) => return Some(self.without_pod(review, failure)),
         };
-        let (answer, needs_note) = self.verdict(review, &pod, Remover::Eviction);
+        let (answer, needs_note) = self.verdict(review, &pod, birth.as_ref(), Remover::Eviction);
         if needs_note {
             if !self.pods.has_failed_to_note(namespace, &pod) {
                 self.pods.note_later(namespace, pod, Origin::ApiServer, Remover::Eviction);
@@ -115,13 +118,21 @@ impl Handler {
     }
 
     /// Returns the answer, and whether the retirement must still be noted on the pod for the leader to see.
-    fn verdict(&self, review: &Review, pod: &Pod, remover: Remover) -> (Answer, bool) {
+    fn verdict(&self, review: &Review, pod: &Pod, birth: Option<&Birth>, remover: Remover) -> (Answer, bool) {
+        if birth.is_some_and(|birth| self.is_about_to_be_marked(&review.namespace, pod, birth)) {
+            return (self.why_open().map_or_else(|| Answer::kept_until_marked(pod), Answer::Open), false);
+        }
         let Verdict::Refuse { note } = judge(pod, remover, wall_clock()) else { return (Answer::Allowed, false) };
         if let Some(cause) = self.why_open() {
             return (Answer::Open(cause), false);
         }
         let until = note.as_ref().or(pod.notes.retirement.as_deref()).map(|retirement| retirement.until);
         (Answer::kept(&review.namespace, pod, until), note.is_some() && !review.dry_run)
+    }
+
+    fn is_about_to_be_marked(&self, namespace: &Name, pod: &Pod, birth: &Birth) -> bool {
+        let workload = WorkloadId { namespace: namespace.clone(), target: birth.parent.clone() };
+        awaits_its_mark(pod, birth.time, wall_clock()) && (self.scope.marks_pods_of)(&workload)
     }
 
     fn without_pod(&self, review: &Review, failure: Failure) -> Answer {

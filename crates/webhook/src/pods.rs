@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use tidegate_cluster::{ApiError, Cluster};
+use tidegate_cluster::{ApiError, Birth, Cluster};
 use tidegate_core::Name;
 use tidegate_core::guard::{Remover, Verdict, judge};
 use tidegate_core::workload::Pod;
@@ -80,8 +80,8 @@ impl Pods {
         }
     }
 
-    pub async fn look_up(&self, namespace: &Name, name: &str) -> Result<Option<Pod>, Failure> {
-        let outcome = self.call(self.cluster.pod(namespace, name)).await;
+    pub async fn look_up(&self, namespace: &Name, name: &str) -> Result<Option<(Pod, Option<Birth>)>, Failure> {
+        let outcome = self.call(self.cluster.pod_with_birth(namespace, name)).await;
         self.record_outcome(&self.look_ups, namespace.clone(), outcome, || {
             format!("cannot read pod {namespace}/{name}")
         })

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tidegate_cluster::{check_name, read_pod, read_replica_set_name};
+use tidegate_cluster::{Birth, check_name, read_birth, read_pod, read_replica_set_name};
 use tidegate_core::Name;
 use tidegate_core::guard::Remover;
 use tidegate_core::workload::Pod;
@@ -29,6 +29,7 @@ pub enum Subject {
     /// The pod comes with the review, also in the deletion of a collection, which has no name.
     Deletion {
         pod: Box<Pod>,
+        birth: Option<Birth>,
         /// `None` for a person, the kubelet, the garbage collector and everybody else who is never refused.
         remover: Option<Remover>,
         /// Only if that is the remover.
@@ -159,7 +160,8 @@ impl Request<'_> {
             Some(Remover::ReplicaSet) => self.old_object.and_then(read_replica_set_name),
             _ => None,
         };
-        Ok(Subject::Deletion { pod: Box::new(pod), remover, replica_set })
+        let birth = self.old_object.and_then(read_birth);
+        Ok(Subject::Deletion { pod: Box::new(pod), birth, remover, replica_set })
     }
 
     fn eviction_options(&self) -> Result<DeleteOptions, Malformed> {

@@ -27,7 +27,7 @@ metadata:
   {{- end }}
 webhooks:
   {{- range $side := $sides }}
-  {{- range $request := list "delete" "evict" }}
+  {{- range $request := list "delete" "delete-new" "evict" }}
   - name: {{ $request }}-{{ $side.name }}.guard.tidegate.dev
     admissionReviewVersions: [v1]
     failurePolicy: Ignore
@@ -56,6 +56,19 @@ webhooks:
         expression: >-
           request.userInfo.username in ['system:serviceaccount:kube-system:replicaset-controller',
           'system:serviceaccount:kube-system:statefulset-controller'] || (has(request.dryRun) && request.dryRun)
+    {{- else if eq $request "delete-new" }}
+    {{- /* A new pod has no label yet. Tidegate keeps it only if its workload is guarded. */}}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE], scope: Namespaced}
+    objectSelector:
+      matchExpressions:
+        - {key: tidegate/guard, operator: DoesNotExist}
+        - {key: app.kubernetes.io/name, operator: NotIn, values: [tidegate]}
+    matchConditions:
+      - name: controller
+        expression: >-
+          request.userInfo.username in ['system:serviceaccount:kube-system:replicaset-controller',
+          'system:serviceaccount:kube-system:statefulset-controller']
     {{- else }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}

@@ -11,10 +11,10 @@ use super::health::{Condition, Health};
 use super::learner::Learner;
 use super::work::Tally;
 use super::{active, brakes, demand, pace, schedule, wait, workers};
-use crate::drain::TrackedPod;
+use crate::drain::{Tracked, TrackedPod};
 use crate::guard::GuardMark;
 use crate::links::Links;
-use crate::rule::{Guard, Measure, Target, Workers};
+use crate::rule::{Guard, Measure, Mode, Target, Workers};
 use crate::settings::{Run, Settings};
 use crate::worker::Report;
 use crate::workload::WorkloadId;
@@ -99,6 +99,11 @@ impl Consumer {
             tally: Tally::default(),
             claim: Claim::default(),
         }
+    }
+
+    pub fn is_only_observed(&self, tracked: &Tracked) -> bool {
+        let has_rival = self.duplicate_rule.is_some() || tracked.visible().is_some_and(|seen| !seen.rivals.is_empty());
+        self.rule.mode == Mode::Observe || has_rival
     }
 
     /// Returns the old rule. What the stages remember is kept, unless the new one has another target.

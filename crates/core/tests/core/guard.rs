@@ -8,11 +8,11 @@ mod scaling;
 use std::sync::Arc;
 
 use tidegate_core::action::{Change, Means};
-use tidegate_core::guard::{CheckOutcome, Remover, Verdict, judge};
+use tidegate_core::guard::{CheckOutcome, Remover, Verdict, awaits_its_mark, judge};
 use tidegate_core::reading::Depth;
 use tidegate_core::rule::Guard;
-use tidegate_core::workload::{Allowance, Rollout};
-use tidegate_core::{Rule, Run};
+use tidegate_core::workload::{Allowance, Notes, Pod, Rollout, Stage};
+use tidegate_core::{Rule, Run, Time};
 
 use crate::story::{Story, celery, secs};
 
@@ -46,6 +46,18 @@ fn roll(story: &mut Story, sizes: &[(&str, u32)]) {
     let (max_surge, max_unavailable) = (Allowance::Pods(1), Allowance::Pods(1));
     story.app("app").workload.rollout = Some(Rollout { max_surge, max_unavailable, ..Rollout::default() }.into());
     story.app("app").size_sets(sizes);
+}
+
+#[test]
+fn a_pod_without_a_mark_is_kept_only_while_it_is_new_and_nobody_has_freed_it() {
+    let created = Time::from_millis(1_000_000);
+    let is_kept = |pod: &Pod, age| awaits_its_mark(pod, created, created + secs(age));
+    let new = Pod { stage: Stage::Pending, ..Pod::default() };
+    assert!(is_kept(&new, 0) && is_kept(&new, 119));
+    assert!(!is_kept(&new, 120));
+    assert!(!is_kept(&Pod { stage: Stage::Unscheduled, ..new.clone() }, 0));
+    assert!(!is_kept(&Pod { terminating: true, ..new.clone() }, 0));
+    assert!(!is_kept(&Pod { notes: Notes { leaving: true, ..Notes::default() }, ..new }, 0));
 }
 
 /// Asks the webhook, and returns whether it refused.

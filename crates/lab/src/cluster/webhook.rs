@@ -21,7 +21,8 @@ use crate::runtime::Background;
 use crate::wait::Wait;
 use crate::{Identity, Pki, Tidegate, free_address};
 
-const CONTROLLERS_AND_DRY_RUNS: &str = "(has(request.dryRun) && request.dryRun) || request.userInfo.username in [\
+const DRY_RUNS: &str = "(has(request.dryRun) && request.dryRun)";
+const CONTROLLERS: &str = "request.userInfo.username in [\
     'system:serviceaccount:kube-system:replicaset-controller', \
     'system:serviceaccount:kube-system:statefulset-controller']";
 
@@ -139,12 +140,16 @@ fn configuration(name: &str, namespace: &str, address: SocketAddr) -> Value {
     let mut deletions = entry("deletions.guard.tidegate.dev", "DELETE", "pods");
     deletions["objectSelector"] = json!({"matchLabels": {"tidegate/guard": "true"}});
     deletions["matchConditions"] =
-        json!([{"name": "controllers-and-dry-runs", "expression": CONTROLLERS_AND_DRY_RUNS}]);
+        json!([{"name": "controllers-and-dry-runs", "expression": format!("{CONTROLLERS} || {DRY_RUNS}")}]);
+    let mut of_new_pods = entry("new-pods.guard.tidegate.dev", "DELETE", "pods");
+    of_new_pods["objectSelector"] =
+        json!({"matchExpressions": [{"key": "tidegate/guard", "operator": "DoesNotExist"}]});
+    of_new_pods["matchConditions"] = json!([{"name": "controllers", "expression": CONTROLLERS}]);
     json!({
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "ValidatingWebhookConfiguration",
         "metadata": {"name": name},
-        "webhooks": [deletions, entry("evictions.guard.tidegate.dev", "CREATE", "pods/eviction")],
+        "webhooks": [deletions, of_new_pods, entry("evictions.guard.tidegate.dev", "CREATE", "pods/eviction")],
     })
 }
 

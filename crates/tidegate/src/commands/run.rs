@@ -100,10 +100,12 @@ impl Args {
         let elects = self.election.leader_elect && !self.dry_run;
         let election = elects.then(|| setup.cluster.elect(self.election.candidate(address)));
         if let Some(webhook) = webhook {
+            let shared = shared.clone();
             let scope = Scope {
                 installation: installation.clone(),
                 namespaces: setup.context.namespaces.clone(),
                 leadership: election.clone().unwrap_or_else(Leadership::sole),
+                marks_pods_of: Box::new(move |workload| shared.marks_pods_of(workload)),
                 dry_run: self.dry_run,
             };
             webhook.start(self.fleet.cluster.access(), scope, stopped).await?;

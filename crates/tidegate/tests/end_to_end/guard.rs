@@ -5,6 +5,7 @@
 mod drains;
 mod endings;
 mod limits;
+mod new_pods;
 mod rollouts;
 mod scaling;
 mod scene;

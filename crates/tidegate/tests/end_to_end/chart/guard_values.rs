@@ -18,7 +18,7 @@ async fn render(namespace: &str, settings: &[&str]) -> Vec<Value> {
 
 fn entries(objects: &[Value]) -> &[Value] {
     let entries = all(objects, "ValidatingWebhookConfiguration")[0]["webhooks"].as_array().unwrap();
-    assert_eq!(entries.len(), 4);
+    assert_eq!(entries.len(), 6);
     entries
 }
 
