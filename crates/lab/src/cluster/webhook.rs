@@ -149,7 +149,7 @@ fn configuration(name: &str, namespace: &str, address: SocketAddr) -> Value {
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "ValidatingWebhookConfiguration",
         "metadata": {"name": name},
-        "webhooks": [deletions, of_new_pods, entry("evictions.guard.tidegate.dev", "CREATE", "pods/eviction")],
+        "webhooks": [deletions, entry("evictions.guard.tidegate.dev", "CREATE", "pods/eviction"), of_new_pods],
     })
 }
 
