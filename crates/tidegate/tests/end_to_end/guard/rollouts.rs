@@ -1,7 +1,5 @@
 //! A new version is deployed while the old one's tasks run.
 
-use std::time::Duration;
-
 use serde_json::json;
 use tidegate_lab::{Task, eventually};
 
@@ -123,11 +121,11 @@ async fn a_new_leader_finishes_the_rollout_of_one_that_was_killed() {
     // A review that a replica is killed in fails open. The chart has a second Deployment for that, and this has none.
     scene.webhook.pass_over_first_replica();
 
-    // One old pod is given up at once, and the other only when a new pod is ready, which takes a while.
+    // One old pod is detached when a new pod takes tasks, and the other only after `minReadySeconds`.
     let strategy = json!({"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}});
     let slow = scene
         .workers()
-        .with(|workload| workload.spec("strategy", strategy).creation_time(Duration::from_secs(8)).env("RELEASE", "2"));
+        .with(|workload| workload.spec("strategy", strategy).spec("minReadySeconds", json!(20)).env("RELEASE", "2"));
     slow.deploy(&scene.namespace).await;
     let pods = async || scene.namespace.pods("mail").await;
     eventually("a pod to be detached", async || pods().await.iter().any(is_detached)).await;
