@@ -51,8 +51,8 @@ pub enum Cause {
 pub struct Departure {
     pub cause: Cause,
     pub since: Time,
-    /// When its drain began, perhaps under an earlier leader. Read once, so that setting the clock does not move it.
-    pub drain_began: Option<Time>,
+    /// Its fence record's time, on our clock. It is converted once, so that correcting the wall clock does not move it.
+    pub fenced_at: Option<Time>,
     /// Its drain or its guard timed out, and it is to be removed all the same.
     pub is_forced: bool,
     /// Since when removing it would have harmed no task.
@@ -62,7 +62,7 @@ pub struct Departure {
 impl Departure {
     /// Carries on from the departure of the last pass, if there was one.
     pub fn after(last: Option<Self>, cause: Cause, now: Time) -> Self {
-        let new = Self { cause, since: now, drain_began: None, is_forced: false, harmless_since: None };
+        let new = Self { cause, since: now, fenced_at: None, is_forced: false, harmless_since: None };
         last.map_or(new, |last| Self { cause, ..last })
     }
 }

@@ -191,6 +191,13 @@ impl TrackedPod {
         self.record().filter(|record| !record.lifted)
     }
 
+    /// Since when it has had that fence, on our clock.
+    pub fn fenced_at(&self, alarm: &Alarm) -> Option<Time> {
+        let record = self.fence()?;
+        let known = self.departure.and_then(|departure| departure.fenced_at);
+        Some(known.unwrap_or(alarm.on_our_clock(record.since)))
+    }
+
     /// It has a fence that cannot be lifted, and so will never work again.
     pub fn is_spent(&self) -> bool {
         self.fence().is_some_and(|record| record.workers.abilities().has_final_fence)

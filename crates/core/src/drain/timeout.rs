@@ -10,7 +10,8 @@ use crate::{Name, Time};
 /// Forces or spares the pod if its time has run out, and names it in `overdue` unless another is there.
 pub fn apply(pod: &mut TrackedPod, drain: Drain, is_condemned: bool, alarm: &mut Alarm, overdue: &mut Option<Name>) {
     let is_forced = pod.exit.as_ref().is_some_and(|exit| exit.is_overdue(alarm));
-    pod.departure = pod.departure.map(|departure| Departure { is_forced, ..departure });
+    let fenced_at = pod.fenced_at(alarm);
+    pod.departure = pod.departure.map(|departure| Departure { is_forced, fenced_at, ..departure });
     let Some(timeout) = drain.timeout else { return };
     if pod.is_retiring() {
         return;
@@ -19,7 +20,10 @@ pub fn apply(pod: &mut TrackedPod, drain: Drain, is_condemned: bool, alarm: &mut
         pod.spared_until = Time::default();
         return;
     }
-    let began = drain_began(pod, alarm);
+    let began = pod.departure.filter(|departure| departure.cause == Cause::ScaleIn).map(|departure| {
+        // An earlier leader may have begun it.
+        fenced_at.map_or(departure.since, |fenced_at| fenced_at.min(departure.since))
+    });
     let has_run_out = began.is_some_and(|began| !safety::is_harmless(pod, alarm) && !alarm.waits_for(began + timeout));
     let is_spent = pod.is_spent();
     match (drain.then, &mut pod.departure) {
@@ -33,10 +37,4 @@ pub fn apply(pod: &mut TrackedPod, drain: Drain, is_condemned: bool, alarm: &mut
     if has_run_out || alarm.waits_for(pod.spared_until) {
         overdue.get_or_insert_with(|| pod.pod.name.clone());
     }
-}
-
-fn drain_began(pod: &mut TrackedPod, alarm: &Alarm) -> Option<Time> {
-    let fenced_at = pod.fence().map_or(Time::NEVER, |record| alarm.on_our_clock(record.since));
-    let departure = pod.departure.as_mut().filter(|departure| departure.cause == Cause::ScaleIn)?;
-    Some(*departure.drain_began.get_or_insert(fenced_at.min(departure.since)))
 }

@@ -201,7 +201,7 @@ impl<'a> ConsumerView<'a> {
         self.tracked.pods.iter().map(move |pod| PodView {
             pod: &pod.pod,
             status: self.status(pod),
-            fenced: pod.fence().map(|record| self.fleet.alarm().on_our_clock(record.since)),
+            fenced: pod.fenced_at(&self.fleet.alarm()),
             report: pod.report(),
             silence: pod.silence().map(|(cause, _)| cause),
             message: self.message(pod),
