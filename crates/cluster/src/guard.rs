@@ -19,12 +19,24 @@ use crate::kind::{Resource, check_name};
 use crate::notes::guard::{LEAVING, retirement_text};
 use crate::objects::pod::{PodObject, parent};
 use crate::objects::replica_set::ReplicaSetConditions;
-use crate::objects::{Bare, Metadata, Object, time};
+use crate::objects::{Metadata, Object, time};
 use crate::write::SEND_DEADLINE;
 
-/// A pod's JSON, also that of one that has ended.
-pub fn read_pod(object: &RawValue) -> Option<Pod> {
-    serde_json::from_str::<PodObject>(object.get()).ok().map(|object| object.pod())
+/// The pod that an admission review carries. It may have ended.
+#[derive(Debug)]
+pub struct ReviewedPod {
+    pub pod: Pod,
+    pub birth: Option<Birth>,
+    /// The ReplicaSet that controls it.
+    pub replica_set: Option<Name>,
+}
+
+impl ReviewedPod {
+    pub fn read(json: &RawValue) -> Option<Self> {
+        let object: PodObject = serde_json::from_str(json.get()).ok()?;
+        let metadata = object.metadata();
+        Some(Self { pod: object.pod(), birth: Birth::of(metadata), replica_set: replica_set_of(metadata) })
+    }
 }
 
 /// Which workload made a pod, and when.
@@ -40,14 +52,8 @@ impl Birth {
     }
 }
 
-pub fn read_birth(pod: &RawValue) -> Option<Birth> {
-    Birth::of(&serde_json::from_str::<Bare>(pod.get()).ok()?.metadata)
-}
-
-/// The ReplicaSet that controls the pod with this JSON.
-pub fn read_replica_set_name(pod: &RawValue) -> Option<Name> {
-    let pod: Bare = serde_json::from_str(pod.get()).ok()?;
-    let owner = pod.metadata.controller().filter(|owner| owner.kind == "ReplicaSet")?;
+fn replica_set_of(pod: &Metadata) -> Option<Name> {
+    let owner = pod.controller().filter(|owner| owner.kind == "ReplicaSet")?;
     check_name(&owner.name).is_ok().then(|| owner.name.as_str().into())
 }
 

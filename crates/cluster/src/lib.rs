@@ -27,7 +27,7 @@ mod write;
 pub use api::ApiError;
 pub use connect::{Access, Cluster, ConnectError};
 pub use custom::{CustomEvent, CustomKind, CustomResource, CustomWatch};
-pub use guard::{Birth, read_birth, read_pod, read_replica_set_name};
+pub use guard::{Birth, ReviewedPod};
 pub use inspect::{PodTemplate, ProbeFacts};
 pub use kind::{TargetError, check_name};
 pub use lease::{Candidate, Holder, Leadership};

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tidegate_cluster::{Birth, check_name, read_birth, read_pod, read_replica_set_name};
+use tidegate_cluster::{Birth, ReviewedPod, check_name};
 use tidegate_core::Name;
 use tidegate_core::guard::Remover;
 use tidegate_core::workload::Pod;
@@ -149,18 +149,15 @@ impl Review {
 impl Request<'_> {
     fn deletion(&self) -> Result<Subject, Malformed> {
         let is_within_limit = |pod: &&RawValue| pod.get().matches('{').count() <= MAX_POD_OBJECTS;
-        let pod = self.old_object.filter(is_within_limit).and_then(read_pod).ok_or(Malformed::Field("oldObject"))?;
+        let reviewed = self.old_object.filter(is_within_limit).and_then(ReviewedPod::read);
+        let ReviewedPod { pod, birth, replica_set } = reviewed.ok_or(Malformed::Field("oldObject"))?;
         self.check_names(&pod.name)?;
         let remover = match &*self.user_info.username {
             REPLICA_SET_CONTROLLER => Some(Remover::ReplicaSet),
             STATEFUL_SET_CONTROLLER => Some(Remover::StatefulSet),
             _ => None,
         };
-        let replica_set = match remover {
-            Some(Remover::ReplicaSet) => self.old_object.and_then(read_replica_set_name),
-            _ => None,
-        };
-        let birth = self.old_object.and_then(read_birth);
+        let replica_set = replica_set.filter(|_| remover == Some(Remover::ReplicaSet));
         Ok(Subject::Deletion { pod: Box::new(pod), birth, remover, replica_set })
     }
 

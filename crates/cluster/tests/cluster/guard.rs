@@ -6,7 +6,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tidegate_cluster::{Leadership, read_pod};
+use tidegate_cluster::{Leadership, ReviewedPod};
 use tidegate_core::Time;
 use tidegate_core::action::{Change, Means, Outcome, Write};
 use tidegate_core::guard::{GuardMark, Retirement, RetirementCause};
@@ -116,8 +116,11 @@ async fn the_webhook_reads_a_pod_and_notes_a_request_only_on_what_it_saw() {
     let pod = mailer.first_pod().await;
     assert_eq!(cluster.pod(&namespace, &pod.name).await.unwrap().as_ref(), Some(&pod));
     let raw = |json: Value| RawValue::from_string(json.to_string()).unwrap();
-    assert_eq!(read_pod(&raw(mailer.manifest(&pod).await)).as_ref(), Some(&pod));
-    assert_eq!(read_pod(&raw(Value::Null)), None);
+    let reviewed = ReviewedPod::read(&raw(mailer.manifest(&pod).await)).unwrap();
+    assert_eq!(reviewed.pod, pod);
+    assert_eq!(reviewed.birth.unwrap().parent, mailer.id.target);
+    assert!(pod.name.starts_with(&*reviewed.replica_set.unwrap()));
+    assert!(ReviewedPod::read(&raw(Value::Null)).is_none());
     for name in ["gone", "", "../pods"] {
         assert_eq!(cluster.pod(&namespace, name).await.unwrap(), None);
     }
