@@ -63,6 +63,27 @@ async fn a_custom_kind_has_the_pods_that_it_selects_unless_they_are_anothers() {
     assert_eq!(makers, ["bare", "own", "own"]);
 }
 
+#[tokio::test]
+async fn a_deployment_keeps_its_pods_when_an_owner_of_the_same_name_stops_selecting_them() {
+    let namespace = namespace().await;
+    namespace.apply(scalable("Troupe")).await;
+    namespace.apply(object("Troupe", json!({"size": 2, "selector": "app=night"}))).await;
+    let uid = kubectl(&namespace, &["get", "troupes.test.example/night", "-o", "jsonpath={.metadata.uid}"]).await;
+    let mut manifest = pending("night", 2);
+    manifest["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "test.example/v1", "kind": "Troupe", "name": "night", "uid": uid, "controller": true}]);
+    namespace.apply(manifest).await;
+    let (troupe, night) = (id(&namespace, "test.example/v1", "Troupe", "night"), deployment(&namespace, "night"));
+    let mut observer = Observer::of(&namespace, &[&troupe, &night]);
+    observer.until(&troupe, |_, pods| pods.len() == 2).await;
+
+    namespace.apply(object("Troupe", json!({"size": 2, "selector": "app=day"}))).await;
+    observer.until(&troupe, |_, pods| pods.is_empty()).await;
+    // One more pod brings a view that is sure to be newer.
+    kubectl(&namespace, &["scale", "deployment/night", "--replicas=3"]).await;
+    observer.settled(&night, 3).await;
+}
+
 /// As Argo's controller makes them. Kubernetes's own then makes the pods.
 fn rollout_replica_set(hash: &str, replicas: i32) -> Value {
     let mut manifest = pending("night", replicas);
