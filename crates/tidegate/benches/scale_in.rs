@@ -4,6 +4,7 @@
 //! Time runs about fifteen times faster than in production: the grace period is 2 s, and long tasks take 3 to 5 s.
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot be set up should stop")]
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::process::ExitCode;
@@ -171,19 +172,23 @@ impl Fleet {
         removed
     }
 
-    async fn trickle(&self) {
+    /// Stops only between two tasks: one that is dropped on its way to the broker would count as sent, and lost.
+    async fn trickle(&self, stop: &Cell<bool>) {
         let mut random = fastrand::Rng::with_seed(2);
-        loop {
+        while !stop.get() {
             self.app.send_all([task(&mut random, 0.1)]).await;
             sleep(Duration::from_millis(random.u64(0..600))).await;
         }
     }
 
     async fn run(&self, removals: usize) -> (usize, Truth) {
-        let removed = tokio::select! {
-            removed = self.churn(removals) => removed,
-            () = self.trickle() => 0,
+        let stop = Cell::new(false);
+        let churn = async {
+            let removed = self.churn(removals).await;
+            stop.set(true);
+            removed
         };
+        let (removed, ()) = tokio::join!(churn, self.trickle(&stop));
         self.app.release_all();
         let (mut finished, mut last_work) = (0, Instant::now());
         let are_over = async || {
@@ -229,6 +234,12 @@ async fn main() -> ExitCode {
     for (name, (removed, truth)) in [("tidegate", &ours), ("plain replicas", &theirs)] {
         let [interrupted, lost, twice] = harm(truth);
         println!("{name:<16}{removed:>14}{:>12}{interrupted:>13}{lost:>7}{twice:>11}", truth.sent().len());
+    }
+    for task in ours.1.unfinished() {
+        println!(
+            "Under Tidegate, {task} was lost. It was last fetched by {}.",
+            ours.1.receiver(task).unwrap_or("no pod")
+        );
     }
     let unharmed = harm(&ours.1) == [0; 3];
     println!("\ntarget: no task interrupted, lost or run twice: {}", verdict(unharmed));
